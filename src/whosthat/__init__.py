@@ -1,0 +1,1 @@
+"""Who's that Pokémon? From real images to a benchmarked ONNX model."""

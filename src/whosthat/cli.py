@@ -1,0 +1,96 @@
+"""The `whosthat` command. Each command imports what it needs, so that `--help` stays quick."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from whosthat import telemetry
+from whosthat.errors import reporting_failures
+
+app = typer.Typer(
+    help="Who's that Pokémon? Reproduce the pipeline, compare its runs and share its data.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def run(
+    study: Annotated[str | None, typer.Argument(help="A folder under pipelines/.")] = None,
+) -> None:
+    """Reproduce the default pipeline, or a study."""
+    from whosthat.project.repository import default_pipeline
+    from whosthat.project.reproduce import reproduce
+
+    reproduce(default_pipeline(), study and study.removeprefix("pipelines/").rstrip("/"))
+
+
+@app.command()
+def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
+    """Sync the runs, and serve MLflow's UI on loopback."""
+    from whosthat.project.repository import default_pipeline
+    from whosthat.project.viewer import serve_ui
+
+    serve_ui(default_pipeline(), port)
+
+
+@app.command()
+def sync() -> None:
+    """Deliver runs to MLFLOW_TRACKING_URI, or else to mlflow.db."""
+    from whosthat.project.repository import default_pipeline
+    from whosthat.project.viewer import sync_all
+    from whosthat.tracking.store import server_uri
+
+    print(f"MLflow is up to date with {sync_all(default_pipeline(), server_uri())} runs.")
+
+
+@app.command()
+def remote(
+    url: Annotated[str, typer.Argument(help="A folder, or s3://BUCKET/PREFIX.")],
+    endpoint: Annotated[str | None, typer.Option(help="An S3 server other than AWS.")] = None,
+) -> None:
+    """Choose where `dvc push` and `dvc pull` go."""
+    from whosthat.project.remote import set_remote
+    from whosthat.project.repository import default_pipeline
+
+    set_remote(default_pipeline().root, url, endpoint)
+    print("The remote is set. Commit .dvc/config, then run `dvc push`.")
+
+
+@app.command()
+def repair() -> None:
+    """Find damaged data, so that DVC fetches or makes it again."""
+    from whosthat.project import repair as repairing
+    from whosthat.project.repository import default_pipeline, pipelines_in_use
+
+    pipelines = pipelines_in_use(default_pipeline())
+    damaged = [path for pipeline in pipelines for path in repairing.repair(pipeline)]
+    for path in damaged:
+        print(f"Damaged or changed: {os.path.relpath(path)}")
+    print("Now run `dvc pull --force` or `dvc repro`." if damaged else "Nothing is damaged.")
+
+
+@app.command()
+def species() -> None:
+    """Write data/species.csv again, from @pkmn/dex."""
+    from whosthat.data.pokedex import species_table
+    from whosthat.project.repository import default_pipeline
+    from whosthat.records.files import write_csv
+    from whosthat.workspace.publishing import publishing
+
+    with publishing(default_pipeline().species_table) as (draft,):
+        write_csv(draft, table := species_table())
+    print(f"Wrote {len(table):,} species.")
+
+
+def main() -> None:
+    telemetry.switch_off()
+    with reporting_failures():
+        try:
+            app()
+        except ModuleNotFoundError as error:
+            sys.exit(f'Error: {error.name} is missing. In your clone: pip install -e ".[pipeline]"')

@@ -1,0 +1,1 @@
+"""Sources, shards, duplicate groups and splits."""

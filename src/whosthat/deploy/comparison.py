@@ -1,0 +1,92 @@
+"""One network under PyTorch, ONNX Runtime and int8: speed, size and accuracy."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from whosthat.config.results import BenchmarkSettings
+from whosthat.data.dataset import Dataset
+from whosthat.deploy.export import export_run, require_agreement
+from whosthat.deploy.quantise import quantise
+from whosthat.deploy.runtime import OnnxModel
+from whosthat.deploy.timing import time_in_turns
+from whosthat.imaging.preprocess import to_input
+from whosthat.metrics import macro_accuracy
+from whosthat.models.inference import input_batches
+from whosthat.records.runs import CHECKPOINT, read_record
+
+TORCH, ONNX, INT8 = ("torch", "fp32"), ("onnxruntime", "fp32"), ("onnxruntime", "int8")
+Predictor = Callable[[np.ndarray], np.ndarray]
+
+
+def _hits(predict: Predictor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    guesses = [predict(inputs).argmax(axis=1) for inputs in input_batches(dataset, rows)]
+    return np.concatenate(guesses) == dataset.targets[rows]
+
+
+def int8_verdict(speedup: float, loss: float, settings: BenchmarkSettings) -> dict[str, Any]:
+    kept = speedup >= settings.int8_min_speedup and loss < settings.int8_max_loss
+    return {"speedup": round(speedup, 2), "validation_loss": round(loss, 5), "kept": bool(kept)}
+
+
+@torch.inference_mode()
+def _measure(
+    predictors: dict[tuple[str, str], Predictor],
+    files: dict[tuple[str, str], Path],
+    run: Path,
+    dataset: Dataset,
+    settings: BenchmarkSettings,
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    record, tests = read_record(run), dataset.sets("test")
+    test = tests.get("withheld-clean", next(iter(tests.values())))
+    timings = {
+        batch: time_in_turns(
+            predictors, to_input(dataset.pixels(np.resize(test, batch))), settings.seconds
+        )
+        for batch in settings.batches
+    }
+    speedup = min(timing[ONNX]["p50_ms"] / timing[INT8]["p50_ms"] for timing in timings.values())
+    losses = [
+        record.validation[name]
+        - macro_accuracy(_hits(predictors[INT8], dataset, rows), dataset.targets[rows])
+        for name, rows in dataset.sets("validation", list(record.validation)).items()
+    ]
+    verdict = int8_verdict(speedup, max(losses), settings)
+
+    table = []
+    for variant in [TORCH, ONNX, INT8] if verdict["kept"] else [TORCH, ONNX]:
+        name = {"model": record.recipe["model"], "runtime": variant[0], "precision": variant[1]}
+        quality = {
+            "megabytes": round(files[variant].stat().st_size / 1e6, 2),
+            "top1": _hits(predictors[variant], dataset, test).mean(),
+        }
+        for batch, timing in timings.items():
+            load = {"batch": batch, "threads": torch.get_num_threads()}
+            table.append(name | load | timing[variant] | quality)
+    return table, {"model": record.recipe["model"], "run": record.name, **verdict}
+
+
+def compare_runtimes(
+    run: Path, folder: Path, dataset: Dataset, settings: BenchmarkSettings, tolerance: float
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Rows of `latency.csv`, and whether int8 earned its place. Exports into `folder`."""
+    files = {
+        TORCH: run / CHECKPOINT,
+        ONNX: folder / f"{run.name}.onnx",
+        INT8: folder / f"{run.name}.int8.onnx",
+    }
+    model = export_run(run, files[ONNX])
+    require_agreement(model, files[ONNX], dataset, tolerance)
+    quantise(files[ONNX], files[INT8], dataset)
+    predictors: dict[tuple[str, str], Predictor] = {
+        TORCH: lambda inputs: model(torch.from_numpy(inputs)).numpy(),
+        ONNX: OnnxModel(files[ONNX], torch.get_num_threads()).logits,
+        INT8: OnnxModel(files[INT8], torch.get_num_threads()).logits,
+    }
+    table, verdict = _measure(predictors, files, run, dataset, settings)
+    if not verdict["kept"]:
+        files[INT8].unlink()
+    return table, verdict

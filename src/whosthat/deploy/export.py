@@ -1,0 +1,102 @@
+"""A checkpoint to one ONNX file, and the gate that it agrees with PyTorch."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from google.protobuf.message import Message
+from torch import nn
+
+from whosthat.data.dataset import Dataset
+from whosthat.deploy.runtime import INPUT, OUTPUT, OnnxModel
+from whosthat.errors import WhosthatError
+from whosthat.imaging.preprocess import MIDDLE, to_input
+from whosthat.imaging.silhouette import FILL
+from whosthat.models.checkpoint import ModelCard, load_checkpoint
+from whosthat.models.inference import logits_of
+from whosthat.records.files import stamp
+from whosthat.records.runs import RunRecord, read_record, verified_checkpoint
+
+OPSET = 18
+GATE_BATCHES = (1, 7, 64, 184)
+
+
+def _messages(message: Message) -> Iterator[Any]:
+    yield message
+    for field, value in message.ListFields():
+        if field.message_type is not None:
+            for child in [value] if isinstance(value, Message) else value:
+                yield from _messages(child)
+
+
+def _metadata(card: ModelCard, record: RunRecord) -> dict[str, Any]:
+    return {
+        **stamp("onnx"),
+        "model": card.model,
+        "labels": card.labels,
+        "numbers": card.numbers,
+        "preprocessing": {
+            "kind": "silhouette",
+            "shape": "black on white, cropped to its bounding box and centred",
+            "size": card.side,
+            "fill": FILL,
+            "channels": 1,
+            "mean": MIDDLE,
+            "std": MIDDLE,
+        },
+        "data_digest": card.data_digest,
+        "record": record.digest,
+        "trained_on_tests": record.refit,
+    }
+
+
+def export_run(folder: Path, target: Path) -> nn.Module:
+    """Returns the PyTorch model that the file should agree with."""
+    model, card = load_checkpoint(verified_checkpoint(folder))
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        program = torch.onnx.export(
+            model,
+            (torch.zeros(2, 1, card.side, card.side),),  # a batch of one would be taken as fixed
+            input_names=[INPUT],
+            output_names=[OUTPUT],
+            dynamic_shapes=({0: torch.export.Dim("batch")},),
+            opset_version=OPSET,
+            verbose=False,
+        )
+    assert program is not None
+    proto = program.model_proto
+    for message in _messages(proto):  # the exporter notes stack traces, with absolute paths
+        if hasattr(message, "metadata_props"):
+            message.ClearField("metadata_props")
+    onnx.helper.set_model_props(
+        proto, {"whosthat": json.dumps(_metadata(card, read_record(folder)))}
+    )
+    target.write_bytes(proto.SerializeToString())
+    return model
+
+
+def require_agreement(
+    model: nn.Module, exported: Path, dataset: Dataset, tolerance: float
+) -> dict[str, Any]:
+    """Compare logits on validation images of every tier, in batches of several sizes."""
+    rows = np.flatnonzero(dataset.images["split"] == "validation")
+    rows = np.random.default_rng(0).choice(rows, sum(GATE_BATCHES), len(rows) < sum(GATE_BATCHES))
+    batches = np.split(to_input(dataset.pixels(rows)), np.cumsum(GATE_BATCHES)[:-1])
+    runtime = OnnxModel(exported)
+    expected = np.concatenate([logits_of(model, batch) for batch in batches])
+    found = np.concatenate([runtime.logits(batch) for batch in batches])
+    difference = float(np.abs(expected - found).max())
+    if not difference <= tolerance:
+        raise WhosthatError(
+            f"the ONNX export disagrees with PyTorch: logits differ by {difference:.2g}, "
+            f"and release.tolerance is {tolerance}."
+        )
+    same = float((expected.argmax(axis=1) == found.argmax(axis=1)).mean())
+    return {"images": len(rows), "largest_difference": difference, "same_top1": same}

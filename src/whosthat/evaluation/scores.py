@@ -1,0 +1,54 @@
+"""Scores and diagnoses from a table of predictions."""
+
+from typing import Any
+
+import pandas as pd
+
+from whosthat.config.results import EvaluateSettings
+from whosthat.data.dataset import named_sets
+from whosthat.metrics import bootstrap_interval, macro_accuracy
+
+IOU_EDGES = [0, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1]
+
+
+def _tests(predictions: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    marked = predictions.assign(
+        top1=predictions["guess_1"] == predictions["label"],
+        top5=predictions.filter(like="guess_").eq(predictions["label"], axis=0).any(axis=1),
+    )
+    return {name: marked.iloc[rows] for name, rows in named_sets(marked, "test").items()}
+
+
+def score_tests(predictions: pd.DataFrame, settings: EvaluateSettings) -> list[dict[str, Any]]:
+    scores = []
+    for name, test in _tests(predictions).items():
+        top1, top5, labels = (test[column].to_numpy() for column in ("top1", "top5", "label"))
+        low, high = bootstrap_interval(top1, labels, settings.resamples, settings.seed)
+        figures = {
+            "macro_top1": macro_accuracy(top1, labels),
+            "macro_top5": macro_accuracy(top5, labels),
+            "top1": top1.mean(),
+            "ci_low": low,
+            "ci_high": high,
+        }
+        size = {"test": name, "images": len(test), "classes": test["label"].nunique()}
+        scores.append(size | {key: round(float(value), 5) for key, value in figures.items()})
+    return scores
+
+
+def accuracy_by_iou(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Top-1 on `withheld-clean`, by IoU with the nearest training outline of the species."""
+    clean = predictions[predictions["tier"] == "clean"]
+    bands = pd.cut(clean["nearest_iou"].clip(upper=1 - 1e-9), IOU_EDGES, right=False)
+    hits = (clean["guess_1"] == clean["label"]).groupby(bands, observed=True)
+    rows = [(band.left, band.right, len(hit), hit.mean()) for band, hit in hits]
+    return pd.DataFrame(rows, columns=["iou_from", "iou_to", "images", "top1"])
+
+
+def confused_pairs(predictions: pd.DataFrame, count: int) -> pd.DataFrame:
+    """The commonest mistakes on `withheld-clean`, where no noise is to blame."""
+    clean = predictions[predictions["tier"] == "clean"].rename(columns={"guess_1": "guess"})
+    wrong = clean[clean["guess"] != clean["label"]]
+    pairs = wrong.groupby(["label", "guess"], as_index=False).agg(mistakes=("id", "size"))
+    pairs["images"] = pairs["label"].map(clean["label"].value_counts())
+    return pairs.sort_values("mistakes", ascending=False, kind="stable").head(count)

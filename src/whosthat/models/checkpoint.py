@@ -1,0 +1,54 @@
+"""Checkpoints are safetensors files: numbers and a JSON header, so loading one runs no code."""
+
+import json
+from dataclasses import asdict, dataclass, fields
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from whosthat.errors import WhosthatError
+from whosthat.models.catalogue import build_model
+from whosthat.records.files import check_stamp, stamp
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    model: str
+    side: int
+    labels: list[str]
+    numbers: list[int]
+    data_digest: str
+
+
+def weights_of(model: nn.Module) -> dict[str, Tensor]:
+    return {
+        name: tensor.detach().to("cpu", copy=True).contiguous()
+        for name, tensor in model.state_dict().items()
+    }
+
+
+def save_checkpoint(path: Path, weights: dict[str, Tensor], card: ModelCard) -> None:
+    # One key only: safetensors writes several in a different order each time.
+    header = json.dumps({**stamp("checkpoint"), **asdict(card)})
+    path.write_bytes(save(weights, {"whosthat": header}))
+
+
+def load_checkpoint(path: Path) -> tuple[nn.Module, ModelCard]:
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {}).get("whosthat", "{}"))
+    except SafetensorError as error:
+        raise WhosthatError(f"{path} is not a safetensors checkpoint: {error}") from error
+    check_stamp(path, "checkpoint", header)
+    card = ModelCard(**{field.name: header[field.name] for field in fields(ModelCard)})
+    model = build_model(card.model, len(card.labels), card.side)
+    model.load_state_dict(load_file(path))
+    return channels_last(model).eval(), card
+
+
+def channels_last(model: nn.Module) -> nn.Module:
+    """The layout in which convolutions run fastest, on a CPU and on tensor cores."""
+    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

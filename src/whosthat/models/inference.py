@@ -1,0 +1,27 @@
+"""A model's logits for rows of a data set."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import nn
+
+from whosthat.data.dataset import Dataset
+from whosthat.imaging.preprocess import to_input
+
+BATCH = 64
+
+
+def input_batches(dataset: Dataset, rows: np.ndarray) -> Iterator[np.ndarray]:
+    for start in range(0, len(rows), BATCH):
+        yield to_input(dataset.pixels(rows[start : start + BATCH]))
+
+
+@torch.inference_mode()
+def logits_of(model: nn.Module, inputs: np.ndarray) -> np.ndarray:
+    device = next(iter([*model.parameters(), *model.buffers()])).device
+    return model.eval()(torch.from_numpy(inputs).to(device)).float().cpu().numpy()
+
+
+def logit_batches(model: nn.Module, dataset: Dataset, rows: np.ndarray) -> Iterator[np.ndarray]:
+    return (logits_of(model, inputs) for inputs in input_batches(dataset, rows))

@@ -1,0 +1,1 @@
+"""What the commands do to a whole repository: run, share, repair, browse."""

@@ -1,0 +1,45 @@
+"""Syncing every pipeline's runs, and serving MLflow's UI."""
+
+import os
+import socket
+import sys
+
+from whosthat.errors import WhosthatError
+from whosthat.project.repository import pipelines_in_use, tool_environment
+from whosthat.tracking.store import server_uri, sqlite_uri
+from whosthat.tracking.sync import sync, tolerating_outage
+from whosthat.workspace.layout import Workspace
+
+LOOPBACK = "127.0.0.1"
+
+
+def sync_all(default: Workspace, server: str | None) -> int:
+    return sum(sync(workspace, server) for workspace in pipelines_in_use(default))
+
+
+def _require_free(port: int) -> None:
+    try:
+        socket.create_server((LOOPBACK, port)).close()
+    except OSError as error:
+        raise WhosthatError(f"port {port} is in use. Choose another with --port.") from error
+
+
+def serve_ui(default: Workspace, port: int) -> None:
+    _require_free(port)
+    runs = sync_all(default, None)
+    if server_uri():
+        with tolerating_outage():
+            sync_all(default, server_uri())
+    print(f"{runs} runs. Open http://{LOOPBACK}:{port}; Ctrl+C stops the server.", flush=True)
+    command = [sys.executable, "-m", "mlflow", "ui", "--host", LOOPBACK, "--port", str(port)]
+    command += [
+        "--backend-store-uri",
+        sqlite_uri(default.repository / "mlflow.db"),
+        "--workers",
+        "1",
+    ]
+    # MLflow's job runner starts several more processes, for features that are not used here.
+    environment = tool_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    environment.pop("MLFLOW_TRACKING_URI", None)
+    os.chdir(default.root)
+    os.execve(sys.executable, command, environment)

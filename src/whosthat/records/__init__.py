@@ -1,0 +1,1 @@
+"""The stored formats: versions, checksums and schemas."""

@@ -1,0 +1,38 @@
+"""Time the best run of each network under PyTorch and ONNX Runtime."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from whosthat.data.dataset import Dataset
+from whosthat.deploy.comparison import compare_runtimes
+from whosthat.records.files import read_json, write_csv
+from whosthat.workspace.layout import Workspace
+from whosthat.workspace.publishing import publishing
+
+if TYPE_CHECKING:
+    from whosthat.config.params import Params
+
+LATENCY = ["model", "runtime", "precision", "batch", "threads", "p50_ms", "p95_ms", "images_per_s"]
+LATENCY += ["megabytes", "top1"]
+VERDICT = ["model", "run", "speedup", "validation_loss", "kept"]
+
+
+def run(workspace: Workspace, params: Params) -> None:
+    dataset, latency, verdicts = Dataset(workspace), [], []
+    ranking = pd.DataFrame(read_json(workspace.result("selection.json"))["ranking"])
+    best = ranking[ranking["model"] != "template"].drop_duplicates("model")
+    outputs = workspace.model("benchmark"), *map(workspace.result, ["latency.csv", "int8.csv"])
+    with publishing(*outputs) as (folder, latency_file, verdict_file):
+        folder.mkdir()
+        for name in best["run"]:
+            print(f"Timing {name}", flush=True)
+            rows, verdict = compare_runtimes(
+                workspace.run(name), folder, dataset, params.benchmark, params.release.tolerance
+            )
+            latency += rows
+            verdicts.append(verdict)
+        write_csv(latency_file, pd.DataFrame(latency, columns=LATENCY))
+        write_csv(verdict_file, pd.DataFrame(verdicts, columns=VERDICT))

@@ -1,0 +1,47 @@
+"""Put all runs' scores in one table, and diagnose their mistakes."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from whosthat.data.shards import Shards
+from whosthat.evaluation.scores import accuracy_by_iou, confused_pairs
+from whosthat.evaluation.twins import twin_species
+from whosthat.records.files import write_csv, write_json
+from whosthat.records.scores import read_predictions, read_scores
+from whosthat.workspace.layout import Workspace
+from whosthat.workspace.publishing import keep_only, publishing
+
+if TYPE_CHECKING:
+    from whosthat.config.params import Params
+
+
+def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables, names=["run"]).reset_index("run")
+
+
+def run(workspace: Workspace, params: Params) -> None:
+    for folder in ("predictions", "scores"):
+        keep_only(workspace.result(folder), params.train)
+    scores = [read_scores(workspace, name) for name in params.train]
+    predictions = {name: read_predictions(workspace, name) for name in params.train}
+    settings = params.leaderboard
+    tables = {
+        "leaderboard.csv": pd.DataFrame(
+            {"run": run["run"], "model": run["model"], "seed": run["seed"], **test}
+            for run in scores
+            for test in run["tests"]
+        ),
+        "accuracy_by_iou.csv": _stacked({n: accuracy_by_iou(p) for n, p in predictions.items()}),
+        "confusions.csv": _stacked(
+            {n: confused_pairs(p, settings.confused_pairs) for n, p in predictions.items()}
+        ),
+        "twins.csv": twin_species(Shards(workspace.data("silhouettes")), settings.twin_iou),
+    }
+    metrics = {run["run"]: {t["test"]: t["macro_top1"] for t in run["tests"]} for run in scores}
+    with publishing(*map(workspace.result, ["metrics.json", *tables])) as (summary, *drafts):
+        write_json(summary, metrics)
+        for draft, table in zip(drafts, tables.values(), strict=True):
+            write_csv(draft, table)

@@ -1,0 +1,77 @@
+"""What a killed run needs to go on from its last finished epoch."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load, save
+from torch import Tensor, nn
+
+from whosthat.models.checkpoint import weights_of
+from whosthat.workspace.publishing import publishing
+
+CHECKSUM_BYTES = 32
+
+
+@dataclass
+class Progress:
+    checks: dict[str, Any] = field(default_factory=dict)
+    history: list[dict[str, float]] = field(default_factory=list)
+    selected_epoch: int = 0
+    selected_weights: dict[str, Tensor] = field(default_factory=dict)
+
+
+@dataclass
+class ResumeFile:
+    """Named after the run's fingerprint, so other parameters, data or code never find it."""
+
+    path: Path
+    model: nn.Module
+    optimiser: torch.optim.Optimizer
+    scaler: torch.amp.GradScaler
+
+    def save(self, progress: Progress) -> None:
+        parts = {"model": weights_of(self.model), "selected": progress.selected_weights}
+        for name, parameter in self.model.named_parameters():
+            parts[f"optimiser:{name}"] = self.optimiser.state.get(parameter, {})
+        tensors = {
+            f"{part}/{name}": tensor.cpu().contiguous()
+            for part, members in parts.items()
+            for name, tensor in members.items()
+        }
+        facts = [
+            progress.checks,
+            progress.history,
+            progress.selected_epoch,
+            self.scaler.state_dict(),
+        ]
+        tensors["facts/json"] = torch.tensor(list(json.dumps(facts).encode()), dtype=torch.uint8)
+        payload = save(tensors)
+        with publishing(self.path) as (draft,):
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+
+    def restore(self) -> Progress | None:
+        content = self.path.read_bytes() if self.path.exists() else b""
+        checksum, payload = content[:CHECKSUM_BYTES], content[CHECKSUM_BYTES:]
+        if hashlib.sha256(payload).digest() != checksum:
+            return None
+        parts: dict[str, dict[str, Tensor]] = {}
+        for key, tensor in load(payload).items():
+            part, name = key.split("/", 1)
+            parts.setdefault(part, {})[name] = tensor
+        checks, history, selected_epoch, scaler = json.loads(
+            parts["facts"]["json"].numpy().tobytes()
+        )
+        self.model.load_state_dict(parts["model"])
+        self.scaler.load_state_dict(scaler)
+        for name, parameter in self.model.named_parameters():
+            for key, tensor in parts.get(f"optimiser:{name}", {}).items():
+                # The fused optimiser walks raw memory: moments must be laid out like the weights.
+                blank = (
+                    tensor.to(parameter.device) if key == "step" else torch.empty_like(parameter)
+                )
+                self.optimiser.state[parameter][key] = blank.copy_(tensor)
+        return Progress(checks, history, selected_epoch, parts["selected"])

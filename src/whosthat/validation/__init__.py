@@ -1,0 +1,1 @@
+"""The Great Expectations gate between the data and training."""

@@ -1,0 +1,72 @@
+"""Runs the rules as Great Expectations suites, and names what broke them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import great_expectations as gx
+import pandas as pd
+from great_expectations.data_context.types.base import ProgressBarsConfig
+
+from whosthat.config.data import SplitSettings
+from whosthat.data.dataset import Dataset
+from whosthat.data.shards import Shards
+from whosthat.errors import WhosthatError
+from whosthat.validation import tables
+from whosthat.validation.rules import Rule, all_rules
+
+FILES_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rule: str
+    meaning: str
+    rows: int
+    passed: bool
+    offenders: list[str]
+
+
+def _run_suite(context: Any, name: str, table: pd.DataFrame, rules: list[Rule]) -> list[Outcome]:
+    for rule in rules:
+        rule.expectation.meta = {"rule": rule.name}
+    suite = gx.ExpectationSuite(name, [rule.expectation for rule in rules])
+    asset = context.data_sources.add_pandas(name).add_dataframe_asset(name)
+    batch = asset.add_batch_definition_whole_dataframe(name).get_batch({"dataframe": table})
+    results = batch.validate(suite, result_format="COMPLETE").results
+    by_rule = {result.expectation_config.meta["rule"]: result for result in results}
+    outcomes = []
+    for rule in rules:
+        result = by_rule[rule.name]
+        offenders = table["id"].loc[result.result.get("unexpected_index_list") or []].tolist()
+        outcomes.append(Outcome(rule.name, rule.meaning, len(table), result.success, offenders))
+    return outcomes
+
+
+def check_data(
+    raw: Shards, dataset: Dataset, species: list[str], settings: SplitSettings
+) -> list[Outcome]:
+    builders = {
+        "stored": lambda: tables.stored_table([raw, dataset.silhouettes, dataset.noise]),
+        "outlines": lambda: tables.outlines_table(dataset.silhouettes),
+        "labels": lambda: tables.labels_table(raw, dataset),
+        "splits": lambda: tables.splits_table(dataset),
+    }
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    rules, outcomes = all_rules(species, settings), []
+    for name, build in builders.items():
+        outcomes += _run_suite(context, name, build(), [r for r in rules if r.table == name])
+    return outcomes
+
+
+def require_passed(outcomes: list[Outcome]) -> None:
+    lines = []
+    for outcome in (outcome for outcome in outcomes if not outcome.passed):
+        lines.append(f"  {outcome.rule} ({outcome.meaning}) is broken by:")
+        lines += [f"    {name}" for name in outcome.offenders[:FILES_NAMED] or ["a missing column"]]
+        if len(outcome.offenders) > FILES_NAMED:
+            lines.append(f"    and {len(outcome.offenders) - FILES_NAMED:,} more")
+    if any(not outcome.passed and outcome.rule == "hashes.bytes" for outcome in outcomes):
+        lines.append("A shard is damaged. Run `whosthat repair`, then `dvc pull` or `dvc repro`.")
+    if lines:
+        raise WhosthatError("\n".join(["the data failed validation.", *lines]))

@@ -1,0 +1,1 @@
+"""Where a pipeline keeps its files, and how they get there."""

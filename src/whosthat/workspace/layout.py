@@ -1,0 +1,62 @@
+"""Paths of one pipeline, from the folder that holds its `params.yaml`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+
+    @property
+    def params(self) -> Path:
+        return self.root / "params.yaml"
+
+    def data(self, name: str) -> Path:
+        return self.root / "data" / name
+
+    def model(self, name: str) -> Path:
+        return self.root / "models" / name
+
+    def result(self, name: str) -> Path:
+        return self.root / "results" / name
+
+    def run(self, name: str) -> Path:
+        return self.model("runs") / name
+
+    def predictions(self, run: str) -> Path:
+        return self.result("predictions") / f"{run}.parquet"
+
+    def scores(self, run: str) -> Path:
+        return self.result("scores") / f"{run}.json"
+
+    @property
+    def checkout(self) -> Path:
+        """The DVC project around this pipeline: a temporary copy under `dvc exp run --temp`."""
+        folders = (self.root, *self.root.parents)
+        return next((folder for folder in folders if (folder / ".dvc").is_dir()), self.root)
+
+    @property
+    def repository(self) -> Path:
+        """The user's own project, which outlives any temporary copy."""
+        return Path(os.environ.get("DVC_ROOT") or self.checkout).resolve()
+
+    @property
+    def state(self) -> Path:
+        """For what must not be a stage output, since DVC deletes those before a stage runs."""
+        return self.repository / ".whosthat"
+
+    @property
+    def species_table(self) -> Path:
+        return self.checkout / "data" / "species.csv"
+
+    @property
+    def pipeline(self) -> str:
+        return "default" if self.root == self.checkout else self.root.name
+
+    def training_lock(self, fingerprint: str) -> Path:
+        return self.state / "training" / f"{fingerprint}.lock"
+
+    def resume_file(self, fingerprint: str) -> Path:
+        return self.state / "training" / f"{fingerprint}.resume"

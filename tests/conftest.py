@@ -1,0 +1,112 @@
+import os
+import shutil
+
+import pytest
+from filelock import FileLock
+from hypothesis import settings
+
+from whosthat import telemetry
+
+telemetry.switch_off()
+os.environ["OMP_NUM_THREADS"] = "1"  # two workers share two cores
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+SPECIES = 12
+
+
+@pytest.fixture(scope="session")
+def once(tmp_path_factory, worker_id):
+    """Builds a folder a single time for all workers."""
+    base = tmp_path_factory.getbasetemp()
+    shared = base if worker_id == "master" else base.parent
+
+    def build(name, fill):
+        folder, done = shared / name, shared / f"{name}.done"
+        with FileLock(shared / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                fill(folder)
+                done.touch()
+        return folder
+
+    return build
+
+
+@pytest.fixture(scope="session")
+def package(once):
+    from support.sprites import ANIMATIONS, gif, sprite_files, write_package
+
+    files = sprite_files(SPECIES) | {f"{ANIMATIONS}/female/1.gif": gif(1, 3)[:200]}
+    folder = once("package", lambda folder: write_package(folder / "shapes.tgz", files))
+    return folder / "shapes.tgz"
+
+
+@pytest.fixture
+def params(package):
+    from support.project import small_params
+
+    return small_params(package)
+
+
+@pytest.fixture
+def fresh(params, tmp_path):
+    """A project in which nothing has run."""
+    from support.project import Project
+
+    return Project.create(tmp_path / "fresh", params)
+
+
+@pytest.fixture(scope="session")
+def finished(once, package):
+    """A project after `whosthat run`, with its results committed. Only for reading."""
+    from support.project import REPOSITORY, Project, small_params
+
+    def reproduce(folder):
+        project = Project.create(folder / "project", small_params(package))
+        # Stages set PYTHONPATH to `src`; the commands around them get the folder itself.
+        guard = REPOSITORY / "tests/support/offline"
+        shutil.copy(guard / "sitecustomize.py", project / "src")
+        project.env = {"NETWORK_LOG": str(folder / "network.log"), "PYTHONPATH": str(guard)}
+        (folder / "run.log").write_text(project.run("whosthat", "run"))
+        project.commit("Run the pipeline")
+
+    return Project(once("finished", reproduce) / "project")
+
+
+@pytest.fixture
+def project(finished, tmp_path):
+    """A finished project that a test may change."""
+    return finished.copy(tmp_path / "project")
+
+
+@pytest.fixture(scope="session")
+def prepared(once, package):
+    """A workspace after the data stages, made in this process. Only for reading."""
+    from importlib import import_module
+
+    from support.project import Project, small_params
+
+    from whosthat.config.params import load_params
+
+    def prepare(folder):
+        workspace = Project.create(folder / "project", small_params(package), git=False).workspace
+        for stage in ("fetch", "ingest", "silhouettes", "noise", "split"):
+            import_module(f"whosthat.stages.{stage}").run(workspace, load_params(workspace.params))
+
+    return Project(once("prepared", prepare) / "project")
+
+
+@pytest.fixture(scope="session")
+def settings_of(prepared):
+    from whosthat.config.params import load_params
+
+    return load_params(prepared.workspace.params)
+
+
+@pytest.fixture(scope="session")
+def dataset(prepared):
+    from whosthat.data.dataset import Dataset
+
+    return Dataset(prepared.workspace)

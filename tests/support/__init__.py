@@ -1,0 +1,1 @@
+"""Generated images, throw-away projects and loopback servers for the tests."""

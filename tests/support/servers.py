@@ -1,0 +1,68 @@
+"""Real servers on loopback, for the length of a test."""
+
+import socket
+import subprocess
+import time
+import urllib.request
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
+from threading import Thread
+
+from support.project import kill_tree
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def get(url):
+    with urllib.request.urlopen(url, timeout=20) as response:
+        return response.read()
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (outcome := condition()):
+        assert time.monotonic() < deadline, "timed out"
+        time.sleep(0.05)
+    return outcome
+
+
+@contextmanager
+def serving(project, port, *command):
+    """Yields the address, and a function that kills the server early."""
+    process = project.start(*command, stdout=subprocess.DEVNULL)
+    address = f"http://127.0.0.1:{port}"
+
+    def answers():
+        assert process.poll() is None, f"{command} has exited"
+        try:
+            return get(address) is not None
+        except OSError:
+            return False
+
+    try:
+        wait_until(answers)
+        yield address, lambda: kill_tree(process)
+    finally:
+        if process.poll() is None:
+            kill_tree(process)
+
+
+def mlflow_server(project, folder, port):
+    folder.mkdir(exist_ok=True)
+    command = ["env", "MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false", "mlflow", "server"]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    command += ["--backend-store-uri", f"sqlite:///{folder}/server.db"]
+    return serving(project, port, *command, "--artifacts-destination", str(folder / "artifacts"))
+
+
+@contextmanager
+def answering(handler):
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -1,0 +1,53 @@
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from whosthat.errors import WhosthatError
+from whosthat.models.catalogue import MODELS, build_model
+from whosthat.models.checkpoint import load_checkpoint
+from whosthat.models.template import SHARPNESS, Template
+
+
+def parameter_count(name):
+    return sum(parameter.numel() for parameter in MODELS[name](1025, 96).parameters())
+
+
+def test_parameter_counts_match_the_pilot():
+    assert parameter_count("vit") == 952_321
+    assert parameter_count("cnn") == pytest.approx(1_536_449, rel=0.01)
+    assert parameter_count("swift") == pytest.approx(1_430_000, rel=0.01)
+
+
+def test_the_template_scores_correlation_with_the_nearest_reference_or_its_mirror():
+    coarse = np.random.default_rng(0).choice([-1.0, 1.0], (3, 1, 6, 6))
+    references = torch.tensor(coarse.repeat(2, 2).repeat(2, 3), dtype=torch.float32)
+    template = Template(2, 12)
+    template.remember([references], torch.tensor([0, 1, 1]))
+    logits = template(0.3 * references[2:].flip(-1) + 0.2)[0] / SHARPNESS
+    views = (coarse[2], coarse[2, :, :, ::-1])
+    other = max(np.corrcoef(view.ravel(), coarse[0].ravel())[0, 1] for view in views)
+    assert logits.tolist() == pytest.approx([other, 1], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["resnet18", "timm/resnet18.a1_in1k", "vit_tiny_patch16_224"])
+def test_a_timm_model_is_built_by_name(name):
+    assert build_model(name, 5, 48)(torch.zeros(2, 1, 48, 48)).shape == (2, 5)
+
+
+def test_an_unknown_model_gets_a_suggestion():
+    with pytest.raises(WhosthatError, match=r"unknown model `swfit`. Did you mean `swift`"):
+        build_model("swfit", 5, 48)
+
+
+def test_a_pickle_in_place_of_a_checkpoint_is_never_run(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    (tmp_path / "checkpoint.safetensors").write_bytes(pickle.dumps(Payload()))
+    with pytest.raises(WhosthatError, match="not a safetensors checkpoint"):
+        load_checkpoint(tmp_path / "checkpoint.safetensors")
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,52 @@
+import pytest
+from ruamel.yaml import YAML
+from support.project import REPOSITORY
+
+from whosthat.config.params import load_params
+from whosthat.errors import WhosthatError
+
+DEFAULT = (REPOSITORY / "params.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("train.swift.epoch", 3, "train.swift.epoch: no such parameter; did you mean `epochs`?"),
+        ("train.swift.LR", 3, "did you mean `lr`?"),
+        ("train.swift.augment.rotate", 1, "did you mean `rotation`?"),
+        ("noise.tiers.hard.grian", [0, 1], "did you mean `grain`?"),
+        ("spilt", {}, "did you mean `split`?"),
+        ("train.swift.lr", "0,004", "train.swift.lr: Input should be a valid number"),
+        ("train.swift.lr", -1, "greater than 0"),
+        ("train.swift.lr", float("inf"), "finite"),
+        ("split.grouping", "hashes", "'near' or 'hash'"),
+        ("noise.tiers.hard.blur", [0.2, 0.1], "lower end first"),
+        ("train.swift.stored_noise", ["mild"], "`mild` is not one of moderate, hard, nightmare"),
+        ("train.swift.validate_on", ["familiar-hard"], "`select` also needs"),
+        ("train.swift.augment.noise", {"hard": 0.6, "moderate": 0.6}, "more than 1"),
+        ("train.swift.processes", 7, "must divide evenly"),
+        ("train.a b; c", {"model": "cnn"}, "should match pattern"),
+    ],
+)
+def test_a_mistake_is_named(tmp_path, key, value, message):
+    section = params = YAML().load(DEFAULT)
+    *parents, last = key.split(".")
+    for parent in parents:
+        section = section[parent]
+    section[last] = value
+    YAML().dump(params, tmp_path / "params.yaml")
+    with pytest.raises(WhosthatError) as failure:
+        load_params(tmp_path / "params.yaml")
+    assert message in str(failure.value)
+
+
+@pytest.mark.parametrize("text", ["", "a: [", DEFAULT + "report: {examples: 2}\n"])
+def test_a_broken_file_is_named(tmp_path, text):
+    (tmp_path / "params.yaml").write_text(text)
+    with pytest.raises(WhosthatError, match=r"params\.yaml is"):
+        load_params(tmp_path / "params.yaml")
+
+
+def test_a_file_saved_on_windows_reads_the_same(tmp_path):
+    (tmp_path / "params.yaml").write_text(DEFAULT, encoding="utf-8-sig", newline="\r\n")
+    assert load_params(tmp_path / "params.yaml") == load_params(REPOSITORY / "params.yaml")

@@ -1,0 +1,167 @@
+"""The whole pipeline on generated shapes, with the real DVC, Great Expectations and MLflow."""
+
+import json
+import re
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from support.project import stages_run
+
+from whosthat.config.results import BenchmarkSettings
+from whosthat.data.dataset import Dataset
+from whosthat.deploy.comparison import int8_verdict
+from whosthat.records.runs import read_record
+
+TIERS = ["moderate", "hard", "nightmare"]
+TESTS = [f"{question}-{tier}" for question in ("familiar", "withheld") for tier in TIERS]
+TESTS += ["withheld-clean", "withheld-far"]
+
+
+def test_the_run_ends_with_a_leaderboard_and_directions(finished):
+    ending = (finished.root.parent / "run.log").read_text().split("Macro top-1")[1]
+    assert re.search(r"withheld-clean +[\d.]+% +[\d.]+%", ending)
+    for place in ("results/report.html", "models/silhouette.onnx", "whosthat ui"):
+        assert place in ending
+
+
+def test_the_leaderboard_follows_from_the_predictions(finished):
+    board = pd.read_csv(finished / "results/leaderboard.csv")
+    columns = "run model seed test images classes macro_top1 macro_top5 top1 ci_low ci_high"
+    assert " ".join(board.columns) == columns
+    board = board.set_index(["run", "test"])
+    for run in ("template", "swift"):
+        assert board.loc[run].index.tolist() == TESTS
+        clean = pd.read_parquet(finished.workspace.predictions(run)).query("tier == 'clean'")
+        macro = (clean["guess_1"] == clean["label"]).groupby(clean["label"]).mean().mean()
+        assert board.loc[(run, "withheld-clean"), "macro_top1"] == pytest.approx(macro, abs=1e-5)
+        assert board.loc[(run, "familiar-moderate"), "macro_top1"] > 0.6  # chance is 0.08
+
+
+def test_the_exported_files_work_with_onnx_runtime_alone(finished):
+    dataset = Dataset(finished.workspace)
+    rows = dataset.sets("test")["withheld-clean"]
+    guesses = {}
+    for file, saw_tests in [("silhouette-holdout.onnx", False), ("silhouette.onnx", True)]:
+        content = (finished / "models" / file).read_bytes()
+        assert b"site-packages" not in content
+        assert bytes(finished.root) not in content
+        session = onnxruntime.InferenceSession(content)  # from bytes, so no second file can help
+        card = json.loads(session.get_modelmeta().custom_metadata_map["whosthat"])
+        assert (card["data_digest"], card["trained_on_tests"]) == (dataset.digest, saw_tests)
+        scaling = card["preprocessing"]
+        inputs = (dataset.pixels(rows)[:, None] - scaling["mean"]) / scaling["std"]
+        (logits,) = session.run(None, {"pixels": inputs.astype(np.float32)})
+        guesses[saw_tests] = [card["labels"][index] for index in logits.argmax(axis=1)]
+    winner = read_record(finished / "models/selected").name
+    recorded = pd.read_parquet(finished.workspace.predictions(winner)).query("tier == 'clean'")
+    assert guesses[False] == recorded["guess_1"].tolist()
+    assert np.mean(dataset.images["label"].iloc[rows] == guesses[True]) > 0.9
+
+
+def test_the_winner_is_the_best_on_validation_data(finished):
+    scores = {
+        n: sum(read_record(finished.workspace.run(n)).validation.values())
+        for n in ("swift", "template")
+    }
+    selected, refit = (read_record(finished / "models" / name) for name in ("selected", "refit"))
+    assert scores[selected.name] == max(scores.values())
+    assert refit.recipe == selected.recipe
+    assert refit.training_images > selected.training_images
+
+
+def test_latency_is_measured_for_both_runtimes_and_batch_sizes(finished):
+    latency = pd.read_csv(finished / "results/latency.csv")
+    columns = "model runtime precision batch threads p50_ms p95_ms images_per_s megabytes top1"
+    assert " ".join(latency.columns) == columns
+    full = latency[latency["precision"] == "fp32"]
+    assert sorted(zip(full["runtime"], full["batch"], strict=True)) == [
+        (runtime, batch) for runtime in ("onnxruntime", "torch") for batch in (1, 64)
+    ]
+    assert full["top1"].nunique() == 1
+    kept = pd.read_csv(finished / "results/int8.csv")["kept"].item()
+    assert (finished / "models/benchmark/swift.int8.onnx").exists() == kept
+    assert ("int8" in set(latency["precision"])) == kept
+
+
+@pytest.mark.parametrize(
+    ("speedup", "loss", "kept"), [(2, 0.004, True), (2, 0.005, False), (1.0, -0.01, False)]
+)
+def test_int8_must_be_both_faster_and_accurate(speedup, loss, kept):
+    limits = BenchmarkSettings(batches=[1], seconds=1, int8_max_loss=0.005, int8_min_speedup=1.1)
+    assert int8_verdict(speedup, loss, limits)["kept"] is kept
+
+
+def test_the_report_needs_nothing_outside_itself(finished):
+    page = (finished / "results/report.html").read_text()
+    links = re.findall(r'(?:src|href)="([^"]*)"', page)
+    assert len(links) > 50
+    assert all(link.startswith(("data:", "#")) for link in links)
+    assert "<script" not in page
+    assert "animated/female/1.gif" in page
+
+
+def test_no_process_tried_to_reach_another_machine(finished, tmp_path):
+    log = finished.root.parent / "network.log"
+    assert not log.exists(), log.read_text()
+
+    # The guard does notice: it stops this look-up before anything is sent.
+    probe = ["env", "PYTHONPATH=src", f"NETWORK_LOG={tmp_path}/log", "python", "-c"]
+    finished.attempt(*probe, "import sys; sys.audit('socket.getaddrinfo', 'example.invalid')")
+    assert "example.invalid" in (tmp_path / "log").read_text()
+
+
+def test_dvc_commands_work_and_a_second_repro_runs_nothing(project):
+    assert "up to date" in project.run("dvc", "repro")
+    assert project.run("git", "status", "--porcelain") == ""
+    assert "train@swift" in project.run("dvc", "dag", "--dot")
+    assert "swift.withheld-clean" in project.run("dvc", "metrics", "show")
+    assert "WARNING" not in project.run("dvc", "plots", "show")
+    assert "Validation accuracy" in (project / "dvc_plots/index.html").read_text()
+
+
+def test_a_report_change_reruns_only_the_report_and_notes_stay_text(project):
+    template = project / "src/whosthat/report/templates/report.html"
+    template.write_text(template.read_text().replace("</body>", "{{ '<i>new</i>' }}</body>"))
+    assert stages_run(project.run("dvc", "repro")) == {"report"}
+    assert "&lt;i&gt;new" in (project / "results/report.html").read_text()
+
+
+def test_a_noise_change_makes_training_stale(project):
+    with project.editing_params() as params:
+        params["noise"]["seed"] = 1
+    assert stages_run(project.run("dvc", "repro", "split")) == {"noise", "split"}
+    assert {"validate", "train@swift"} <= json.loads(project.run("dvc", "status", "--json")).keys()
+
+
+def test_a_new_learning_rate_reruns_only_what_follows_and_the_old_commit_comes_back(project):
+    before = project.locked_hashes()
+    old_model = (project / "models/runs/swift/checkpoint.safetensors").read_bytes()
+    rerun = stages_run(project.run("dvc", "exp", "run", "-S", "train.swift.lr=0.002"))
+    needed = {"train@swift", "evaluate@swift", "leaderboard", "select", "benchmark", "report"}
+    assert needed <= rerun <= needed | {"refit", "release"}
+    assert {run.data.params["lr"] for run in project.runs("swift")} == {"0.004", "0.002"}
+
+    project.commit("Lower the learning rate")
+    project.run("git", "checkout", "--quiet", "HEAD~1")
+    project.run("dvc", "checkout")
+    assert project.locked_hashes() == before
+    assert (project / "models/runs/swift/checkpoint.safetensors").read_bytes() == old_model
+    assert "up to date" in project.run("dvc", "status")
+
+
+def test_a_run_removed_from_the_parameters_leaves_nothing_for_other_clones_to_miss(project):
+    with project.editing_params() as params:
+        del params["train"]["swift"]
+    assert stages_run(project.run("dvc", "repro", "select", "leaderboard")) == {
+        "select",
+        "leaderboard",
+    }
+    assert set(pd.read_csv(project / "results/leaderboard.csv")["run"]) == {"template"}
+    assert not [*project.root.glob("models/runs/swift*"), *project.root.glob("results/*/swift*")]
+
+
+def test_commands_explain_themselves_outside_a_repository(fresh, tmp_path):
+    assert "not a whosthat repository" in fresh.fail("whosthat", "run", folder=tmp_path)
+    assert "no study `nope`" in fresh.fail("whosthat", "run", "nope")

@@ -1,0 +1,47 @@
+"""`dvc.yaml` must list what each stage really uses: no less, or results go stale; no more."""
+
+import re
+
+import grimp
+import pytest
+from ruamel.yaml import YAML
+from support.project import REPOSITORY
+
+PACKAGE = REPOSITORY / "src/whosthat"
+STAGES = {
+    name: stage.get("do", stage)
+    for name, stage in YAML(typ="safe").load(REPOSITORY / "dvc.yaml")["stages"].items()
+}
+CANNOT_CHANGE_OUTPUTS = ("whosthat.errors", "whosthat.progress", "whosthat.tracking")
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return grimp.build_graph("whosthat", exclude_type_checking_imports=True, cache_dir=None)
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_a_stage_lists_the_modules_that_it_imports(graph, name):
+    used, waiting = set(), [f"whosthat.stages.{name}"]
+    while waiting:
+        module = waiting.pop()
+        if module not in used and not module.startswith(CANNOT_CHANGE_OUTPUTS):
+            used.add(module)
+            waiting += graph.find_modules_directly_imported_by(module)
+    files = {
+        PACKAGE.parent / f"{m.replace('.', '/')}.py" for m in used if not graph.find_children(m)
+    }
+
+    listed = set()
+    for dependency in STAGES[name]["deps"]:
+        if dependency.startswith("${code}/"):
+            path = PACKAGE / dependency.removeprefix("${code}/")
+            listed |= set(path.glob("[!_]*.py")) if path.is_dir() else {path}
+    assert listed == files
+
+
+@pytest.mark.parametrize("name", STAGES)
+def test_a_stage_lists_the_sections_that_it_reads(name):
+    source = (PACKAGE / "stages" / f"{name}.py").read_text()
+    read = set(re.findall(r"(?<![.\w])params\.(?!yaml)(\w+)", source))
+    assert read == {key.split(".")[0] for key in STAGES[name].get("params", [])}

@@ -1,0 +1,141 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+from support.project import kill_tree, stages_run
+from support.servers import free_port, get, mlflow_server, serving
+
+from whosthat.records.runs import CHECKPOINT, read_record
+
+
+def read_until(process, text):
+    assert any(text in line for line in process.stdout)
+
+
+def test_a_run_has_its_parameters_curves_scores_checkpoint_commit_and_digest(finished):
+    (run,), record = finished.runs("swift"), read_record(finished.workspace.run("swift"))
+    assert run.info.status == "FINISHED"
+    assert run.info.run_name.startswith("swift lr=0.004")
+    assert run.data.params["data_digest"] == record.data_digest
+    assert run.data.params["augment.mirror"] == "true"
+    commit = finished.run("git", "rev-parse", "HEAD~1").strip()
+    assert run.data.tags["mlflow.source.git.commit"] == commit
+    curve = finished.mlflow().get_metric_history(run.info.run_id, "train/loss")
+    assert [(p.step, p.value) for p in curve] == [
+        (e["epoch"], e["train/loss"]) for e in record.history
+    ]
+    scores = json.loads((finished / "results/metrics.json").read_text())["swift"]
+    assert {test: run.data.metrics[f"test/{test}/macro_top1"] for test in scores} == scores
+
+
+def test_the_registered_model_loads_and_answers_after_a_move(project):
+    project.run("whosthat", "sync")
+    version = project.mlflow().get_model_version_by_alias("whosthat-silhouette", "released")
+    assert version.source.startswith(project.root.as_uri())
+    script = (
+        "import mlflow, numpy;"
+        "model = mlflow.pyfunc.load_model('models:/whosthat-silhouette@released');"
+        "print(model.predict(numpy.zeros((3, 1, 48, 48), 'float32'))['logits'].shape)"
+    )
+    assert str(np.zeros((3, 12)).shape) in project.run("python", "-c", script)
+
+
+def test_the_ui_serves_checkpoints_after_a_move(finished, tmp_path):
+    first = finished.copy(tmp_path / "before")
+    first.run("whosthat", "sync")
+    moved = first.copy(tmp_path / "après le déménagement")
+    shutil.rmtree(first.root)
+    port = free_port()
+    with serving(moved, port, "whosthat", "ui", "--port", str(port)) as (address, _):
+        (run,) = moved.runs("swift", address)
+        served = get(f"{address}/get-artifact?path={CHECKPOINT}&run_uuid={run.info.run_id}")
+        assert "is in use" in moved.fail("whosthat", "ui", "--port", str(port))
+    assert served == (moved.workspace.run("swift") / CHECKPOINT).read_bytes()
+    assert not first.root.exists()
+
+
+def test_reruns_cache_hits_and_racing_syncs_make_no_duplicates(project):
+    assert "epoch 1/4" in project.run("dvc", "repro", "--force", "--single-item", "train@swift")
+    assert len(project.runs()) == 3
+
+    project = project.copy(project.root.with_name("bare"))
+    (project / "mlflow.db").unlink()
+    for folder in ("mlruns", ".whosthat", "models/runs/swift"):
+        shutil.rmtree(project / folder)
+    assert stages_run(project.run("dvc", "repro", "train@swift")) == set()
+    racing = [project.start("whosthat", "sync") for _ in range(2)]
+    assert all("3 runs" in process.communicate()[0] for process in racing)
+    assert [run.info.status for run in project.runs()] == ["FINISHED"] * 3
+    assert len(project.mlflow().search_model_versions()) == 1
+
+
+def test_a_deleted_run_stays_deleted_and_a_deleted_experiment_comes_back(project):
+    client, (run,) = project.mlflow(), project.runs("swift")
+    client.delete_run(run.info.run_id)
+    project.run("whosthat", "sync")
+    assert project.runs("swift") == []
+    client.delete_experiment(run.info.experiment_id)
+    project.run("whosthat", "sync")
+    assert len(project.runs()) == 3
+
+
+def test_a_temporary_experiment_outlives_its_folder(project):
+    command = ["dvc", "exp", "run", "--temp", "--name", "slow", "-S", "train.swift.lr=0.001"]
+    project.run(*command, "evaluate@swift")
+    (run,) = (run for run in project.runs("swift") if run.data.params["lr"] == "0.001")
+    assert run.info.run_name == "swift lr=0.001 slow"
+    assert "test/withheld-clean/macro_top1" in run.data.metrics
+    assert Path(project.mlflow().download_artifacts(run.info.run_id, CHECKPOINT)).is_relative_to(
+        project / "mlruns"
+    )
+
+
+def test_a_killed_run_is_marked_and_then_resumes_as_the_same_run(project):
+    with project.editing_params() as params:
+        params["train"]["swift"]["epochs"] = 12
+    training = project.start("dvc", "repro", "train@swift")
+    read_until(training, "epoch 3/12")
+    kill_tree(training)
+    (run,) = (run for run in project.runs("swift") if run.info.status == "RUNNING")
+    assert run.data.metrics["epoch"] >= 2
+    assert not project.workspace.run("swift").exists()
+    project.run("whosthat", "sync")
+    assert project.mlflow().get_run(run.info.run_id).info.status == "KILLED"
+
+    output = project.run("dvc", "repro", "train@swift")
+    assert "resuming after epoch" in output
+    assert "epoch 3/12" not in output
+    assert project.mlflow().get_run(run.info.run_id).info.status == "FINISHED"
+    curve = project.mlflow().get_metric_history(run.info.run_id, "train/loss")
+    assert [point.step for point in curve] == list(range(1, 13))
+    assert len(project.runs("swift")) == 2
+
+
+def test_training_outlasts_its_server_and_the_next_sync_delivers_the_run(project, tmp_path):
+    port, local = free_port(), (project / "mlflow.db").read_bytes()
+    with project.editing_params() as params:
+        params["train"]["swift"]["epochs"] = 12
+    with mlflow_server(project, tmp_path / "server", port) as (address, kill_server):
+        project.env = {"MLFLOW_TRACKING_URI": address.replace("//", "//ash:pallet-town@")}
+        training = project.start("dvc", "repro", "train@swift")
+        read_until(training, "epoch 2/12")
+        kill_server()
+        output = training.communicate()[0]
+    assert training.returncode == 0, output
+    output += project.fail("whosthat", "sync")
+    assert output.count("No run is lost") == 3  # while training, after it, and from the sync
+    assert "pallet-town" not in output
+
+    with mlflow_server(project, tmp_path / "server", port):
+        assert [run.info.status for run in project.runs(uri=address)] == ["RUNNING"]
+        project.run("whosthat", "sync")
+        assert [run.info.status for run in project.runs(uri=address)] == ["FINISHED"] * 4
+        (run,) = (
+            run for run in project.runs("swift", address) if run.data.params["epochs"] == "12"
+        )
+        assert len(project.mlflow(address).get_metric_history(run.info.run_id, "train/loss")) == 12
+    (stored,) = (tmp_path / "server").glob(f"artifacts/*/{run.info.run_id}/*/{CHECKPOINT}")
+    assert stored.read_bytes() == (project.workspace.run("swift") / CHECKPOINT).read_bytes()
+    assert b"pallet-town" not in (tmp_path / "server/server.db").read_bytes()
+    assert (project / "mlflow.db").read_bytes() == local
