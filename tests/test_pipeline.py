@@ -151,15 +151,20 @@ def test_a_new_learning_rate_reruns_only_what_follows_and_the_old_commit_comes_b
     assert "up to date" in project.run("dvc", "status")
 
 
-def test_a_run_removed_from_the_parameters_leaves_nothing_for_other_clones_to_miss(project):
+def test_removing_the_winner_leaves_no_trace_and_releases_the_next_best(project):
+    assert read_record(project / "models/selected").name == "template"
     with project.editing_params() as params:
-        del params["train"]["swift"]
-    assert stages_run(project.run("dvc", "repro", "select", "leaderboard")) == {
-        "select",
-        "leaderboard",
-    }
-    assert set(pd.read_csv(project / "results/leaderboard.csv")["run"]) == {"template"}
-    assert not [*project.root.glob("models/runs/swift*"), *project.root.glob("results/*/swift*")]
+        del params["train"]["template"]
+    rerun = stages_run(project.run("dvc", "repro", "release", "leaderboard"))
+    assert rerun == {"select", "leaderboard", "refit", "release"}
+    assert set(pd.read_csv(project / "results/leaderboard.csv")["run"]) == {"swift"}
+    assert not [*project.root.glob("models/runs/temp*"), *project.root.glob("results/*/temp*")]
+
+    refit = read_record(project / "models/refit")
+    assert len(refit.history) == read_record(project / "models/selected").selected_epoch
+    assert refit.validation == {}
+    version = project.mlflow().get_model_version_by_alias("whosthat-silhouette", "released")
+    assert version.run_id == project.runs("swift-refit")[0].info.run_id
 
 
 def test_commands_explain_themselves_outside_a_repository(fresh, tmp_path):

@@ -10,10 +10,10 @@ from whosthat.config.base import Name, Section, Seed, Share
 class Augmentation(Section):
     """Largest change in either direction. Lengths are shares of the image's side."""
 
-    scale: float = Field(0, ge=0, lt=1)
-    aspect: float = Field(0, ge=0, lt=1)
+    scale: float = Field(default=0, ge=0, lt=1)
+    aspect: float = Field(default=0, ge=0, lt=1)
     shift: Share = 0
-    rotation: float = Field(0, ge=0)  # radians
+    rotation: float = Field(default=0, ge=0)  # radians
     shear: Share = 0
     warp: Share = 0
     mirror: bool = False
@@ -32,7 +32,7 @@ class Recipe(Section):
     steps_per_epoch: int | None = Field(None, ge=1)  # by default, one pass over the images
     batch_size: int = Field(128, ge=2)
     lr: float = Field(1e-3, gt=0)
-    weight_decay: float = Field(0, ge=0)
+    weight_decay: float = Field(default=0, ge=0)
     warmup: Share = 0.1
     label_smoothing: Share = 0
     clip_gradients: float | None = Field(None, gt=0)

@@ -26,7 +26,8 @@ Item = tuple[Mapping[str, Any], bytes]
 def write_shards(folder: Path, items: Iterable[Item]) -> pd.DataFrame:
     """Store (manifest row, content) pairs in order, and return the manifest."""
     folder.mkdir()
-    pieces, rows, buffer, number = [], [], bytearray(), 0
+    rows: list[dict[str, Any]] = []
+    pieces, buffer, number = [], bytearray(), 0
     for row, content in items:
         if buffer and len(buffer) + len(content) > SHARD_BYTES:
             (folder / _shard_name(number)).write_bytes(buffer)

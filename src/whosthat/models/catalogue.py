@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from difflib import get_close_matches
+from typing import Any
 
 from torch import nn
 
@@ -31,7 +32,7 @@ def _timm_model(name: str, classes: int, side: int, pretrained: bool) -> nn.Modu
         )
     try:
         fixed_size = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
-        size = {"img_size": side} if fixed_size else {}
+        size: dict[str, Any] = {"img_size": side} if fixed_size else {}
         return timm.create_model(name, pretrained, num_classes=classes, in_chans=1, **size)
     except Exception as error:  # timm and the hub client have no common exception
         raise WhosthatError(f"timm could not make `{name}` for {side} pixels: {error}") from error

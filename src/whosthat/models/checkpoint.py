@@ -51,4 +51,4 @@ def load_checkpoint(path: Path) -> tuple[nn.Module, ModelCard]:
 
 def channels_last(model: nn.Module) -> nn.Module:
     """The layout in which convolutions run fastest, on a CPU and on tensor cores."""
-    return model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return model.to(memory_format=torch.channels_last)

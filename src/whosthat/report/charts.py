@@ -55,18 +55,23 @@ def curves_chart(evidence: Evidence) -> str:
     figure, (losses, *panels) = _panels(1 + len(sets))
     losses.set_title("Training loss")
     for place, (run, record) in enumerate(evidence.records.items()):
-        history, style = pd.DataFrame(record.history).set_index("epoch"), {"color": f"C{place}"}
+        history, colour = pd.DataFrame(record.history).set_index("epoch"), f"C{place}"
         if "train/loss" in history:
-            losses.plot(history["train/loss"], ".-", **style)
+            losses.plot(history["train/loss"], ".-", color=colour)
         for panel, name in zip(panels, sets, strict=True):
             scores = history[f"val/{name}/macro_top1"]
             if "train/loss" in history:
-                panel.plot(scores, ".-", label=run, **style)
+                panel.plot(scores, ".-", label=run, color=colour)
                 panel.plot(
-                    record.selected_epoch, record.validation[name], "o", mfc="none", ms=10, **style
+                    record.selected_epoch,
+                    record.validation[name],
+                    "o",
+                    mfc="none",
+                    ms=10,
+                    color=colour,
                 )
             else:
-                panel.axhline(scores.iloc[0], linestyle="--", label=run, **style)
+                panel.axhline(scores.iloc[0], linestyle="--", label=run, color=colour)
             _as_accuracy(panel, f"Validation: {name}")
     for panel in (losses, *panels):
         panel.set_xlabel("Epoch")
