@@ -73,7 +73,9 @@ def test_groups_are_exactly_the_connected_outlines(outlines, grouping):
         shared = overlap(a[2], b[2])
         return shared == 1 or (a[0] == b[0] and (a[1] == b[1] or shared >= 0.9))
 
-    _, expected = connected_components([[linked(a, b) for b in outlines] for a in outlines])
+    _, expected = connected_components(
+        np.array([[linked(a, b) for b in outlines] for a in outlines])
+    )
     found = split(outlines, settings(grouping=grouping))["group"][: len(outlines)]
     assert pd.factorize(found)[0].tolist() == pd.factorize(expected)[0].tolist()
 

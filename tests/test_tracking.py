@@ -1,6 +1,5 @@
 import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 from support.project import kill_tree, stages_run
@@ -86,9 +85,7 @@ def test_a_temporary_experiment_outlives_its_folder(project):
     (run,) = (run for run in project.runs("swift") if run.data.params["lr"] == "0.001")
     assert run.info.run_name == "swift lr=0.001 slow"
     assert "test/withheld-clean/macro_top1" in run.data.metrics
-    assert Path(project.mlflow().download_artifacts(run.info.run_id, CHECKPOINT)).is_relative_to(
-        project / "mlruns"
-    )
+    assert list((project / "mlruns").glob(f"*/{run.info.run_id}/artifacts/{CHECKPOINT}"))
 
 
 def test_a_killed_run_is_marked_and_then_resumes_as_the_same_run(project):
