@@ -10,12 +10,12 @@ vars:
 
 plots:
   - Validation accuracy:
-      template: ${code}/project/by_run.vl.json
+      template: by_run
       x: epoch
       y: {results/curves.csv: validation}
       y_label: macro top-1
   - Accuracy by overlap with training:
-      template: ${code}/project/by_run.vl.json
+      template: by_run
       x: iou_from
       y: {results/accuracy_by_iou.csv: top1}
       x_label: IoU with the nearest training outline, from
@@ -163,7 +163,15 @@ stages:
         - ${code}/models
         - ${code}/records/files.py
         - ${code}/records/runs.py
-        - ${code}/training
+        - ${code}/training/augment.py
+        - ${code}/training/batches.py
+        - ${code}/training/checks.py
+        - ${code}/training/hardware.py
+        - ${code}/training/job.py
+        - ${code}/training/resume.py
+        - ${code}/training/run.py
+        - ${code}/training/selection.py
+        - ${code}/training/trainer.py
         - ${code}/workspace
       params:
         - train.${key}
@@ -267,7 +275,15 @@ stages:
       - ${code}/records/files.py
       - ${code}/records/runs.py
       - ${code}/stages/train.py
-      - ${code}/training
+      - ${code}/training/augment.py
+      - ${code}/training/batches.py
+      - ${code}/training/checks.py
+      - ${code}/training/hardware.py
+      - ${code}/training/job.py
+      - ${code}/training/resume.py
+      - ${code}/training/run.py
+      - ${code}/training/selection.py
+      - ${code}/training/trainer.py
       - ${code}/workspace
     params:
       - noise.tiers

@@ -73,7 +73,6 @@ train:
   # The pilot's recipe, cut short to fit the default pipeline. Its own budgets are 40 and 200 epochs.
   cnn-short:
     model: cnn
-    note: "Short run: shows that the pilot's CNN trains, not what it can reach."
     seed: 0
     epochs: 2
     steps_per_epoch: 20
@@ -87,7 +86,6 @@ train:
     keep: lowest-familiar-loss
   vit-short:
     model: vit
-    note: "Short run: shows that the pilot's ViT trains, not what it can reach."
     seed: 0
     epochs: 2
     steps_per_epoch: 20
@@ -122,3 +120,6 @@ benchmark:
 
 report:
   examples: 8
+  notes:
+    cnn-short: "Short run: it shows that the pilot's CNN trains, not what it can reach."
+    vit-short: "Short run: it shows that the pilot's ViT trains, not what it can reach."

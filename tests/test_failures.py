@@ -23,6 +23,11 @@ def test_a_mistyped_parameter_stops_the_first_stage(fresh):
     assert not (fresh / "data/fetched").exists()
 
 
+def test_a_merge_conflict_in_the_lock_is_explained(fresh):
+    (fresh / "dvc.lock").write_text("<<<<<<< HEAD\nschema: '2.0'\n=======\nstages: {}\n")
+    assert "dvc.lock" in fresh.fail("whosthat", "run")
+
+
 def test_an_unknown_model_leaves_no_run(project):
     with project.editing_params() as params:
         params["train"]["new"] = {"model": "resnet81"}

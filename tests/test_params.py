@@ -47,6 +47,16 @@ def test_a_broken_file_is_named(tmp_path, text):
         load_params(tmp_path / "params.yaml")
 
 
+def test_the_order_of_keys_does_not_reach_the_stages(tmp_path):
+    def backwards(value):
+        is_mapping = isinstance(value, dict)
+        return {key: backwards(value[key]) for key in reversed(value)} if is_mapping else value
+
+    YAML().dump(backwards(YAML(typ="safe").load(DEFAULT)), tmp_path / "params.yaml")
+    plain, turned = (load_params(folder / "params.yaml") for folder in (REPOSITORY, tmp_path))
+    assert plain.model_dump_json(exclude={"report"}) == turned.model_dump_json(exclude={"report"})
+
+
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     (tmp_path / "params.yaml").write_text(DEFAULT, encoding="utf-8-sig", newline="\r\n")
     assert load_params(tmp_path / "params.yaml") == load_params(REPOSITORY / "params.yaml")

@@ -113,8 +113,9 @@ def test_no_process_tried_to_reach_another_machine(finished, tmp_path):
 
 
 def test_dvc_commands_work_and_a_second_repro_runs_nothing(project):
-    assert "up to date" in project.run("dvc", "repro")
     assert project.run("git", "status", "--porcelain") == ""
+    (project / "src/whosthat/workspace/.layout.py.swp").write_text("open in an editor")
+    assert "up to date" in project.run("dvc", "repro")
     assert "train@swift" in project.run("dvc", "dag", "--dot")
     assert "swift.withheld-clean" in project.run("dvc", "metrics", "show")
     assert "WARNING" not in project.run("dvc", "plots", "show")
@@ -123,7 +124,9 @@ def test_dvc_commands_work_and_a_second_repro_runs_nothing(project):
 
 def test_a_report_change_reruns_only_the_report_and_notes_stay_text(project):
     template = project / "src/whosthat/report/templates/report.html"
-    template.write_text(template.read_text().replace("</body>", "{{ '<i>new</i>' }}</body>"))
+    template.write_text(template.read_text().replace("Credits", "Thanks"))
+    with project.editing_params() as params:
+        params["report"]["notes"]["swift"] = "<i>new</i>"
     assert stages_run(project.run("dvc", "repro")) == {"report"}
     assert "&lt;i&gt;new" in (project / "results/report.html").read_text()
 

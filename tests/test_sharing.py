@@ -39,6 +39,9 @@ def test_a_folder_remote_carries_a_study_that_ran_and_ignores_one_that_did_not(p
     assert "commit pipelines/pilot-split/dvc.yaml and pipelines/pilot-split/dvc.lock" in output
     assert "pipelines/pilot-split/results/report.html" in output
 
+    for folder in (".", study):
+        assert "WARNING" not in project.run("dvc", "plots", "show", folder=folder)
+
     project.run("whosthat", "remote", "../storage")
     clone = push_and_pull(project, tmp_path / "elsewhere" / "clone")
     tracked = clone.run("git", "ls-files", "pipelines")
@@ -52,6 +55,17 @@ def test_a_folder_remote_carries_a_study_that_ran_and_ignores_one_that_did_not(p
     (pulled,), (original,) = clone.runs("swift"), project.runs("swift")
     assert pulled.data.metrics == original.data.metrics
     assert pulled.data.params == original.data.params
+
+
+def test_a_study_that_fails_at_once_leaves_no_pipeline_behind(fresh):
+    study = add_study(fresh, "broken")
+    with fresh.editing_params(study) as params:
+        params["fetch"]["pokeapi-sprites"]["digest"] = "sha512-AAAA"
+    assert "not the pinned package" in fresh.fail("whosthat", "run", "broken")
+    with fresh.editing_params(study) as params:
+        params["trian"] = params.pop("train")
+    assert "did you mean `train`?" in fresh.fail("whosthat", "run", "broken")
+    assert not (study / "dvc.yaml").exists()
 
 
 def test_an_s3_remote_carries_everything_but_the_credentials(project, tmp_path):

@@ -2,7 +2,7 @@ import json
 import shutil
 
 import numpy as np
-from support.project import kill_tree, stages_run
+from support.project import flip_byte, kill_tree, stages_run
 from support.servers import free_port, get, mlflow_server, serving
 
 from whosthat.records.runs import CHECKPOINT, read_record
@@ -76,6 +76,26 @@ def test_a_deleted_run_stays_deleted_and_a_deleted_experiment_comes_back(project
     assert project.runs("swift") == []
     client.delete_experiment(run.info.experiment_id)
     project.run("whosthat", "sync")
+    assert len(project.runs()) == 3
+
+
+def test_a_new_export_of_the_same_run_becomes_the_release(project):
+    exporter = project / "src/whosthat/deploy/export.py"
+    exporter.write_text(exporter.read_text().replace('"kind":', '"extra": 1, "kind":'))
+    assert stages_run(project.run("dvc", "repro", "release")) == {"release"}
+    version = project.mlflow().get_model_version_by_alias("whosthat-silhouette", "released")
+    (registered,) = project.root.glob(f"mlruns/**/{version.source.rsplit('/', 1)[1]}/model.onnx")
+    assert registered.read_bytes() == (project / "models/silhouette.onnx").read_bytes()
+    assert int(version.version) == 2
+
+
+def test_damaged_files_keep_no_other_run_from_mlflow(project):
+    digest = read_record(project.workspace.run("swift")).digest
+    flip_byte(project / ".whosthat/runs/default" / digest / "record.json")
+    (project / "results/scores/template.json").write_text("<<<<<<< HEAD")
+    (project / "mlflow.db").unlink()
+    assert project.run("whosthat", "sync").count("is left out of MLflow") == 2
+    assert "3 runs" in project.run("whosthat", "sync")
     assert len(project.runs()) == 3
 
 

@@ -102,7 +102,8 @@ def test_training_never_reads_a_test_image_and_a_refit_reads_every_outline(job, 
     train(chosen, tmp_path / "run")
     assert set(dataset.images["split"].iloc[list(read)]) == {"train", "validation"}
     assert set(dataset.images["split"].iloc[chosen.rows]) == {"train"}
-    assert set(replace(chosen, refit_epochs=1).rows) >= set(np.flatnonzero(dataset.is_clean))
+    refit = dataset.images["tier"].iloc[replace(chosen, refit_epochs=1).rows]
+    assert refit.value_counts().to_dict() == {"clean": len(dataset.silhouettes), "hard": 36}
 
 
 @pytest.mark.parametrize("keep", ["highest-accuracy", "lowest-familiar-loss"])

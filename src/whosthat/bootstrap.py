@@ -1,5 +1,7 @@
 """Creates `.venv` with the pinned dependencies. Runs before any of them exists."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import re

@@ -30,12 +30,15 @@ def run(
 
 
 @app.command()
-def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    host: Annotated[str, typer.Option(help="Inside a container: 0.0.0.0.")] = "127.0.0.1",
+) -> None:
     """Sync the runs, and serve MLflow's UI on loopback."""
     from whosthat.project.repository import default_pipeline
     from whosthat.project.viewer import serve_ui
 
-    serve_ui(default_pipeline(), port)
+    serve_ui(default_pipeline(), host, port)
 
 
 @app.command()

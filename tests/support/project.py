@@ -18,7 +18,7 @@ from whosthat.workspace.layout import Workspace
 
 REPOSITORY = Path(__file__).parents[2]
 COPIED = ["dvc.yaml", ".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore"]
-COPIED += [".gitattributes", "data/species.csv"]
+COPIED += [".gitattributes", ".dvc/plots/by_run.json", "data/species.csv"]
 # MLflow keeps quiet when it sees a test run or CI, which would hide a missing opt-out.
 NOT_INHERITED = ("MLFLOW_", "DVC_", "AWS_", "PYTEST_", "GIT_DIR", "CI", "GITHUB_ACTIONS", *OPT_OUTS)
 

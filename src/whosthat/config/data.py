@@ -46,10 +46,10 @@ class NoiseSettings(Section):
 
     @field_validator("tiers")
     @classmethod
-    def _names_are_free(cls, tiers: dict[str, Tier]) -> dict[str, Tier]:
+    def _mildest_first(cls, tiers: dict[str, Tier]) -> dict[str, Tier]:
         if taken := {"clean", "far"} & set(tiers):
             raise ValueError(f"`{taken.pop()}` already names a test; give the tier another name")
-        return tiers
+        return dict(sorted(tiers.items(), key=lambda item: (-sum(item[1].contrast), item[0])))
 
 
 class SplitSettings(Section):

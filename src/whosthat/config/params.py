@@ -3,23 +3,23 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, ValidationError, model_validator
 from ruamel.yaml import YAML, YAMLError
 
 from whosthat.config import data, results
-from whosthat.config.base import Name, Section
+from whosthat.config.base import InNameOrder, Name, Section
 from whosthat.config.training import Recipe
 from whosthat.errors import WhosthatError
 
 
 class Params(Section):
-    fetch: dict[Name, data.Source] = Field(min_length=1)
+    fetch: Annotated[dict[Name, data.Source], InNameOrder] = Field(min_length=1)
     silhouettes: data.SilhouetteSettings
     noise: data.NoiseSettings
     split: data.SplitSettings
-    train: dict[Name, Recipe] = Field(min_length=1)
+    train: Annotated[dict[Name, Recipe], InNameOrder] = Field(min_length=1)
     evaluate: results.EvaluateSettings
     leaderboard: results.LeaderboardSettings
     select: results.SelectSettings
@@ -37,6 +37,8 @@ class Params(Section):
             _require_known(f"train.{name}.validate_on", recipe.validate_on, sets)
             _require_known(f"train.{name}.stored_noise", recipe.stored_noise, tiers)
             _require_known(f"train.{name}.augment.noise", recipe.augment.noise, tiers)
+            if recipe.stored_noise and self.noise.instances < 3:
+                raise ValueError(f"train.{name}.stored_noise: needs noise.instances of 3 or more")
             if unscored := sorted(set(self.select.validate_on) - set(recipe.validate_on)):
                 raise ValueError(f"train.{name}.validate_on: `select` also needs {unscored[0]}")
             familiar = any(name.startswith("familiar-") for name in recipe.validate_on)

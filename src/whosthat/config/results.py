@@ -32,3 +32,4 @@ class BenchmarkSettings(Section):
 
 class ReportSettings(Section):
     examples: int = Field(ge=1, le=100)
+    notes: dict[Name, str] = Field(default_factory=dict)  # by run

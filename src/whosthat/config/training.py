@@ -1,10 +1,10 @@
 """Parameters of one training run."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from whosthat.config.base import Name, Section, Seed, Share
+from whosthat.config.base import InNameOrder, Name, Section, Seed, Share
 
 
 class Augmentation(Section):
@@ -21,7 +21,7 @@ class Augmentation(Section):
     # Share of each batch that is only mirrored, since a familiar outline comes back unmoved.
     unmoved: Share = 0
     # Share of the clean images in each batch that gets fresh noise, by tier.
-    noise: dict[Name, Share] = Field(default_factory=dict)
+    noise: Annotated[dict[Name, Share], InNameOrder] = Field(default_factory=dict)
 
 
 class Recipe(Section):
@@ -43,4 +43,3 @@ class Recipe(Section):
     keep: Literal["highest-accuracy", "lowest-familiar-loss"] = "highest-accuracy"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     processes: int = Field(1, ge=1)
-    note: str = ""

@@ -12,6 +12,7 @@ from whosthat.workspace.layout import Workspace
 
 TABLE = "images.parquet"
 GATE = "validated.json"
+FAMILIAR_SPLITS = {0: "test", 1: "validation"}  # by noise instance
 
 
 def write_split(folder: Path, images: pd.DataFrame, silhouettes: Shards, noise: Shards) -> None:
@@ -66,10 +67,12 @@ class Dataset:
         return images
 
     def training_rows(self, noise_tiers: list[str], all_outlines: bool = False) -> np.ndarray:
-        wanted = self.images["tier"].isin(["clean", *noise_tiers])
-        return np.flatnonzero(
-            wanted if all_outlines else wanted & (self.images["split"] == "train")
-        )
+        """With all outlines, each still brings as many noisy copies as a training outline does."""
+        allowed = (self.images["split"] == "train").to_numpy()
+        if all_outlines:
+            spare = ~self.noise.manifest["instance"].isin(FAMILIAR_SPLITS)
+            allowed = np.concatenate([np.ones(len(self.silhouettes), bool), spare])
+        return np.flatnonzero(allowed & self.images["tier"].isin(["clean", *noise_tiers]))
 
     def sets(self, split: str, names: list[str] | None = None) -> dict[str, np.ndarray]:
         sets = named_sets(self.images, split)

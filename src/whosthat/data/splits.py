@@ -11,10 +11,9 @@ import numpy as np
 import pandas as pd
 
 from whosthat.config.data import SplitSettings
+from whosthat.data.dataset import FAMILIAR_SPLITS
 from whosthat.data.groups import PixelReader, group_outlines
 from whosthat.imaging.overlap import iou, pack
-
-FAMILIAR_SPLITS = {0: "test", 1: "validation"}  # by noise instance
 
 
 def _lot(seed: int, *names: str) -> float:

@@ -56,22 +56,32 @@ def _metadata(card: ModelCard, record: RunRecord) -> dict[str, Any]:
     }
 
 
+def _trace(model: nn.Module, card: ModelCard) -> onnx.ModelProto:
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            program = torch.onnx.export(
+                model,
+                (torch.zeros(2, 1, card.side, card.side),),  # a batch of one would come out fixed
+                input_names=[INPUT],
+                output_names=[OUTPUT],
+                dynamic_shapes=({0: torch.export.Dim("batch")},),
+                opset_version=OPSET,
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        reason = str(error.__cause__ or error).splitlines()[0]
+        raise WhosthatError(
+            f"`{card.model}` cannot be exported to ONNX ({reason}). Choose another model."
+        ) from error
+    assert program is not None
+    return program.model_proto
+
+
 def export_run(folder: Path, target: Path) -> nn.Module:
     """Returns the PyTorch model that the file should agree with."""
     model, card = load_checkpoint(verified_checkpoint(folder))
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            model,
-            (torch.zeros(2, 1, card.side, card.side),),  # a batch of one would be taken as fixed
-            input_names=[INPUT],
-            output_names=[OUTPUT],
-            dynamic_shapes=({0: torch.export.Dim("batch")},),
-            opset_version=OPSET,
-            verbose=False,
-        )
-    assert program is not None
-    proto = program.model_proto
+    proto = _trace(model, card)
     for message in _messages(proto):  # the exporter notes stack traces, with absolute paths
         if hasattr(message, "metadata_props"):
             message.ClearField("metadata_props")

@@ -20,16 +20,24 @@ MODELS: dict[str, Callable[[int, int], nn.Module]] = {
 }
 
 
-def _timm_model(name: str, classes: int, side: int, pretrained: bool) -> nn.Module:
+def require_known(name: str) -> None:
+    if name in MODELS:
+        return
     import timm  # takes seconds, and most runs do without it
 
-    name = name.removeprefix("timm/")
-    if not timm.is_model(name):
+    if not timm.is_model(name.removeprefix("timm/")):
         close = get_close_matches(name.lower(), [*MODELS, *timm.list_models()], n=1)
         hint = f" Did you mean `{close[0]}`?" if close else ""
         raise WhosthatError(
             f"unknown model `{name}`.{hint} Choose {', '.join(MODELS)}, or a timm model's name."
         )
+
+
+def _timm_model(name: str, classes: int, side: int, pretrained: bool) -> nn.Module:
+    import timm
+
+    require_known(name)
+    name = name.removeprefix("timm/")
     try:
         fixed_size = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
         size: dict[str, Any] = {"img_size": side} if fixed_size else {}

@@ -16,11 +16,14 @@ def pilot_cnn(classes: int, side: int) -> nn.Module:
     for before, after in pairwise(WIDTHS):
         convolution = nn.Conv2d(before, after, 3, padding=1, bias=False)
         layers += [convolution, nn.BatchNorm2d(after), nn.ReLU(inplace=True), nn.MaxPool2d(2)]
+    # Adaptive pooling would do the same, but has no deterministic gradient on a GPU.
+    side //= 2 ** (len(WIDTHS) - 1)
+    pooled = min(POOLED_SIDE, side)
     return nn.Sequential(
         *layers,
-        nn.AdaptiveAvgPool2d(POOLED_SIDE),
+        nn.AvgPool2d(side - (pooled - 1) * (side // pooled), side // pooled),
         nn.Flatten(),
-        nn.Linear(WIDTHS[-1] * POOLED_SIDE**2, HIDDEN),
+        nn.Linear(WIDTHS[-1] * pooled**2, HIDDEN),
         nn.ReLU(),
         nn.Dropout(0.1),
         nn.Linear(HIDDEN, classes),

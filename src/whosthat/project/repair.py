@@ -9,8 +9,11 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from dvc.exceptions import DvcException
 from dvc.repo import Repo
 
+from whosthat.errors import WhosthatError
+from whosthat.project.repository import ensure_git
 from whosthat.workspace.layout import Workspace
 
 
@@ -21,10 +24,16 @@ def _md5(path: Path) -> str:
 
 def _locked_outputs(workspace: Workspace) -> tuple[Path, dict[Path, str]]:
     """The cache's folder, and the hash of each output that it should hold."""
-    with Repo(str(workspace.root)) as repo:
-        stages = repo.stage.collect(str(workspace.root / "dvc.yaml"))
-        outputs = [out for stage in stages for out in stage.outs if out.use_cache and out.hash_info]
-        return Path(repo.cache.local.path), {Path(o.fs_path): o.hash_info.value for o in outputs}
+    ensure_git(workspace.checkout)
+    try:
+        with Repo(str(workspace.root)) as repo:
+            stages = repo.stage.collect(str(workspace.root / "dvc.yaml"))
+            outputs = [o for stage in stages for o in stage.outs if o.use_cache and o.hash_info]
+            return Path(repo.cache.local.path), {
+                Path(o.fs_path): o.hash_info.value for o in outputs
+            }
+    except DvcException as error:
+        raise WhosthatError(f"DVC cannot read this pipeline: {error}") from error
 
 
 def _repair(cache: Path, path: Path, md5: str) -> Iterator[Path]:

@@ -11,6 +11,7 @@ from whosthat.project.repair import repair
 from whosthat.project.repository import dvc, ensure_git
 from whosthat.project.studies import prepare_study
 from whosthat.records.files import read_json
+from whosthat.records.runs import RECORD, read_record
 from whosthat.workspace.layout import Workspace
 
 
@@ -25,13 +26,24 @@ def _print_leaderboard(workspace: Workspace) -> None:
     Console().print("", table, "")
 
 
+def _forget_finished_training(workspace: Workspace) -> None:
+    """The stage after a run does this too, but is skipped if the run came out the same."""
+    for record in (workspace.root / "models").glob(f"**/{RECORD}"):
+        workspace.resume_file(read_record(record.parent).fingerprint).unlink(missing_ok=True)
+
+
 def reproduce(default: Workspace, study: str | None) -> None:
     workspace = default if study is None else prepare_study(default, study)
     load_params(workspace.params)  # before DVC deletes the first stale output
     ensure_git(default.root)
-    for path in repair(workspace):
-        print(f"{os.path.relpath(path)} differs from dvc.lock; it will be restored or made again.")
-    dvc(workspace.root, "repro")
+    try:
+        for path in repair(workspace):
+            print(f"{os.path.relpath(path)} differs from dvc.lock, and will be restored or remade.")
+        dvc(workspace.root, "repro")
+    finally:
+        if study is not None and not (workspace.root / "dvc.lock").exists():
+            (workspace.root / "dvc.yaml").unlink()  # a pipeline that never ran breaks `dvc pull`
+    _forget_finished_training(workspace)
 
     from whosthat.tracking.sync import sync_if_possible  # MLflow's memory can wait for training
 

@@ -6,6 +6,7 @@ blank, and `dvc push -A` skips commits.
 
 import re
 
+from whosthat.config.params import load_params
 from whosthat.errors import WhosthatError
 from whosthat.project.repository import studies
 from whosthat.workspace.layout import Workspace
@@ -27,6 +28,7 @@ def prepare_study(default: Workspace, name: str) -> Workspace:
         raise WhosthatError(
             f"rename pipelines/{name}: use letters, digits, - and _, not `default`."
         )
+    load_params(known[name].params)  # a copy that DVC cannot resolve would break every pipeline
     stages = (default.root / "dvc.yaml").read_text(encoding="utf-8")
     generated = HEADER + REPOSITORY_PATH.sub(r"\1../../", stages)
     target = known[name].root / "dvc.yaml"

@@ -10,28 +10,28 @@ from whosthat.tracking.store import server_uri, sqlite_uri
 from whosthat.tracking.sync import sync, tolerating_outage
 from whosthat.workspace.layout import Workspace
 
-LOOPBACK = "127.0.0.1"
-
 
 def sync_all(default: Workspace, server: str | None) -> int:
     return sum(sync(workspace, server) for workspace in pipelines_in_use(default))
 
 
-def _require_free(port: int) -> None:
+def _require_free(host: str, port: int) -> None:
     try:
-        socket.create_server((LOOPBACK, port)).close()
+        socket.create_server((host, port)).close()
     except OSError as error:
-        raise WhosthatError(f"port {port} is in use. Choose another with --port.") from error
+        raise WhosthatError(
+            f"{host}:{port} is in use or not allowed. Choose another --port."
+        ) from error
 
 
-def serve_ui(default: Workspace, port: int) -> None:
-    _require_free(port)
+def serve_ui(default: Workspace, host: str, port: int) -> None:
+    _require_free(host, port)
     runs = sync_all(default, None)
     if server_uri():
         with tolerating_outage():
             sync_all(default, server_uri())
-    print(f"{runs} runs. Open http://{LOOPBACK}:{port}; Ctrl+C stops the server.", flush=True)
-    command = [sys.executable, "-m", "mlflow", "ui", "--host", LOOPBACK, "--port", str(port)]
+    print(f"{runs} runs. Open http://{host}:{port}; Ctrl+C stops the server.", flush=True)
+    command = [sys.executable, "-m", "mlflow", "ui", "--host", host, "--port", str(port)]
     command += [
         "--backend-store-uri",
         sqlite_uri(default.repository / "mlflow.db"),

@@ -24,6 +24,7 @@ INDEX = "index.json"
 
 class DamagedFile(WhosthatError):
     def __init__(self, path: Path, fault: str = "its checksum is wrong") -> None:
+        self.path = path
         super().__init__(
             f"{path} is damaged: {fault}. Run `whosthat repair`, then `dvc pull` or `dvc repro`."
         )

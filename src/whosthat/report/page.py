@@ -26,6 +26,7 @@ def render_report(workspace: Workspace, settings: ReportSettings) -> str:
         **vars(evidence),
         scores={(row.run, row.test): row for row in evidence.leaderboard.itertuples()},
         credits=evidence.files.groupby(["source", "style", "credit"]).size().items(),
+        notes=settings.notes,
         gallery=Gallery(evidence, settings.examples),
         scores_chart=charts.scores_chart(evidence),
         curves_chart=charts.curves_chart(evidence),

@@ -9,6 +9,7 @@ from filelock import FileLock
 
 from whosthat.data.dataset import Dataset
 from whosthat.errors import WhosthatError
+from whosthat.models.catalogue import require_known
 from whosthat.tracking.live import LiveRun
 from whosthat.tracking.sync import sync_if_possible
 from whosthat.training.hardware import hardware_for, launch, needs_launch
@@ -40,6 +41,7 @@ def run(workspace: Workspace, params: Params, name: str) -> None:
     if name not in params.train:
         raise WhosthatError(f"params.yaml has no run `{name}`; it has {', '.join(params.train)}.")
     recipe = params.train[name]
+    require_known(recipe.model)
     if needs_launch(recipe):
         launch(recipe, ["train", name])
         return

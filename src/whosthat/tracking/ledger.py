@@ -7,14 +7,17 @@ ledger, MLflow can be filled later: after a server was down, or after its databa
 import os
 import shutil
 import subprocess
+import sys
 import time
+import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from whosthat.records.files import read_document, read_json, verify, write_json
+from whosthat.records.files import DamagedFile, read_document, read_json, verify, write_json
 from whosthat.records.runs import CHECKPOINT, RECORD, RunRecord, read_record, verified_checkpoint
 from whosthat.workspace.layout import Workspace
 from whosthat.workspace.publishing import publishing
@@ -68,11 +71,23 @@ def _entry(workspace: Workspace, record_digest: str) -> Entry:
 
 
 def _copy(source: Path, target: Path) -> None:
-    with publishing(target) as (draft,):
-        shutil.copyfile(source, draft)
+    if not (target.exists() and target.read_bytes() == source.read_bytes()):
+        with publishing(target) as (draft,):
+            shutil.copyfile(source, draft)
 
 
-def enter_run(workspace: Workspace, folder: Path) -> Entry:
+@contextmanager
+def skipping_damage(entry: Entry | None = None) -> Iterator[None]:
+    """One bad file must not keep the other runs from MLflow, or fail a stage that has finished."""
+    try:
+        yield
+    except DamagedFile as error:
+        print(f"Warning: {error.path} is damaged, and is left out of MLflow.", file=sys.stderr)
+        if entry:  # set aside, so that a sound copy in the workspace can take its place
+            entry.folder.rename(entry.folder.with_name(f".damaged-{uuid.uuid4().hex}"))
+
+
+def _enter_run(workspace: Workspace, folder: Path) -> None:
     entry = _entry(workspace, read_record(folder).digest)
     if not entry.folder.exists():
         with publishing(entry.folder) as (draft,):
@@ -80,6 +95,21 @@ def enter_run(workspace: Workspace, folder: Path) -> Entry:
             shutil.copyfile(verified_checkpoint(folder), draft / CHECKPOINT)
             shutil.copyfile(folder / RECORD, draft / RECORD)
             write_json(draft / ORIGIN, origin_of(workspace))
+
+
+def _enter_scores(workspace: Workspace, path: Path) -> None:
+    entry = _entry(workspace, read_document(path, "scores")["record"])
+    if entry.folder.exists():
+        _copy(path, entry.folder / SCORES)
+
+
+def _enter_release(workspace: Workspace, summary: Path) -> Entry | None:
+    released = read_json(summary)["released"]
+    entry, model = _entry(workspace, released["record"]), workspace.root / released["file"]
+    if not (entry.folder.exists() and model.exists()):
+        return None
+    verify(model, released["sha256"])
+    _copy(model, entry.folder / ONNX)
     return entry
 
 
@@ -87,25 +117,21 @@ def collect(workspace: Workspace) -> Entry | None:
     """Enter the runs, scores and released model that lie in a workspace. Returns the release."""
     for folder in [*workspace.model("runs").glob("[!.]*"), workspace.model("refit")]:
         if (folder / RECORD).exists() and (folder / CHECKPOINT).exists():
-            enter_run(workspace, folder)
+            with skipping_damage():
+                _enter_run(workspace, folder)
     for path in workspace.result("scores").glob("[!.]*.json"):
-        scores = read_document(path, "scores")
-        entry = _entry(workspace, scores["record"])
-        if entry.folder.exists() and entry.scores != scores:
-            _copy(path, entry.folder / SCORES)
-
-    summary = workspace.result("release.json")
-    if not summary.exists():
-        return None
-    released = read_json(summary)["released"]
-    entry, model = _entry(workspace, released["record"]), workspace.root / released["file"]
-    if entry.folder.exists() and model.exists() and not entry.onnx:
-        verify(model, released["sha256"])
-        _copy(model, entry.folder / ONNX)
-    return entry if entry.onnx else None
+        with skipping_damage():
+            _enter_scores(workspace, path)
+    if (summary := workspace.result("release.json")).exists():
+        with skipping_damage():
+            return _enter_release(workspace, summary)
+    return None
 
 
-def entries(workspace: Workspace) -> Iterator[Entry]:
+def entries(workspace: Workspace) -> list[Entry]:
     """This pipeline's runs, oldest first."""
-    folders = (workspace.state / "runs" / workspace.pipeline).glob("[!.]*")
-    yield from sorted(map(Entry, folders), key=lambda entry: entry.origin["time_ms"])
+    dated = []
+    for entry in map(Entry, (workspace.state / "runs" / workspace.pipeline).glob("[!.]*")):
+        with skipping_damage(entry):
+            dated.append((entry.origin["time_ms"], entry.record.digest, entry))
+    return [entry for *_, entry in sorted(dated)]

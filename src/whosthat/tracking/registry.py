@@ -14,15 +14,16 @@ def _model_name(store: Store) -> str:
     return f"{store.name}-silhouette"
 
 
-def _version_of(store: Store, run_id: str) -> ModelVersion | None:
-    return next(iter(store.client.search_model_versions(f"run_id = '{run_id}'")), None)
+def _version_of(store: Store, run_id: str, sha256: str) -> ModelVersion | None:
+    versions = store.client.search_model_versions(f"run_id = '{run_id}'")
+    return next((version for version in versions if version.tags.get("sha256") == sha256), None)
 
 
-def register(store: Store, run_id: str, onnx_file: Path) -> None:
+def register(store: Store, run_id: str, onnx_file: Path, sha256: str) -> None:
     import mlflow.onnx
     import onnx
 
-    client, name = store.client, _model_name(store)
+    client, name, artifact = store.client, _model_name(store), f"model-{sha256[:8]}"
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "model"
         mlflow.onnx.save_model(
@@ -32,14 +33,14 @@ def register(store: Store, run_id: str, onnx_file: Path) -> None:
             onnx_execution_providers=["CPUExecutionProvider"],
             save_as_external_data=False,
         )
-        client.log_artifacts(run_id, str(model), "model")
+        client.log_artifacts(run_id, str(model), artifact)
     if not client.search_registered_models(f"name = {name!r}"):
         client.create_registered_model(name)
-    if _version_of(store, run_id) is None:
-        source = f"{client.get_run(run_id).info.artifact_uri}/model"
-        client.create_model_version(name, source, run_id)
+    if _version_of(store, run_id, sha256) is None:
+        source = f"{client.get_run(run_id).info.artifact_uri}/{artifact}"
+        client.create_model_version(name, source, run_id, tags={"sha256": sha256})
 
 
-def mark_released(store: Store, run_id: str) -> None:
-    if version := _version_of(store, run_id):
+def mark_released(store: Store, run_id: str, sha256: str) -> None:
+    if version := _version_of(store, run_id, sha256):
         store.client.set_registered_model_alias(_model_name(store), ALIAS, version.version)

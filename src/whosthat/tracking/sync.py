@@ -8,6 +8,7 @@ from filelock import FileLock, Timeout
 from mlflow.entities import Run
 
 from whosthat.errors import WhosthatError
+from whosthat.records.files import sha256_of
 from whosthat.records.runs import RECORD, verified_checkpoint
 from whosthat.tracking import ledger, registry, runs
 from whosthat.tracking.store import Store, server_uri, store_lock
@@ -89,31 +90,37 @@ def _deliver_later_results(store: Store, run: Run, entry: ledger.Entry) -> None:
         }
         runs.log_metrics(store, run_id, values)
         store.client.set_tag(run_id, runs.SCORES, scores["digest"])
-    if entry.onnx and runs.REGISTERED not in tags:
-        registry.register(store, run_id, entry.onnx)
-        store.client.set_tag(run_id, runs.REGISTERED, "true")
+    # A change to the exporter gives the same run a new file.
+    if entry.onnx and tags.get(runs.REGISTERED) != (sha256 := sha256_of(entry.onnx)):
+        registry.register(store, run_id, entry.onnx, sha256)
+        store.client.set_tag(run_id, runs.REGISTERED, sha256)
+
+
+def _deliver(store: Store, known: list[Run], entry: ledger.Entry, is_release: bool) -> None:
+    run = next((r for r in known if r.data.tags.get(runs.RECORD) == entry.record.digest), None)
+    if run is None:
+        run = _deliver_training(store, known, entry)
+        known[:] = [other for other in known if other.info.run_id != run.info.run_id]
+    if run.info.lifecycle_stage == "active":
+        _deliver_later_results(store, run, entry)
+        if is_release and entry.onnx:
+            registry.mark_released(store, run.info.run_id, sha256_of(entry.onnx))
 
 
 def sync(workspace: Workspace, server: str | None) -> int:
     """Returns how many runs the pipeline has."""
+    # A temporary experiment's model is registered, but is not the release.
+    is_temporary = workspace.checkout.resolve() != workspace.repository
     with store_lock(workspace):
         released = ledger.collect(workspace)
-        entries = list(ledger.entries(workspace))
+        entries = ledger.entries(workspace)
         with talking_to(server):
             store = Store(workspace, server)
             known = runs.all_runs(store)
             close_killed(store, known)
-            delivered = {run.data.tags.get(runs.RECORD): run for run in known}
             for entry in entries:
-                run = delivered.get(entry.record.digest)
-                if run is None:
-                    run = _deliver_training(store, known, entry)
-                    known = [other for other in known if other.info.run_id != run.info.run_id]
-                if run.info.lifecycle_stage == "active":
-                    _deliver_later_results(store, run, entry)
-                    # A temporary experiment's model is registered, but is not the release.
-                    if entry == released and workspace.checkout.resolve() == workspace.repository:
-                        registry.mark_released(store, run.info.run_id)
+                with ledger.skipping_damage(entry):
+                    _deliver(store, known, entry, entry == released and not is_temporary)
     return len(entries)
 
 

@@ -39,7 +39,7 @@ def launch(recipe: Recipe, stage_arguments: list[str]) -> None:
     command = [
         sys.executable,
         "-m",
-        "torch.distributed.run",
+        "whosthat.training.torchrun",
         f"--nproc-per-node={recipe.processes}",
     ]
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
@@ -56,6 +56,8 @@ def _choose(recipe: Recipe, rank: int) -> Hardware:
         raise WhosthatError(
             f"this run needs {recipe.processes} GPU(s). Set `device: cpu` or fewer `processes`."
         )
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats itself only so
+    torch.use_deterministic_algorithms(True, warn_only=True)
     torch.cuda.set_device(local_rank)
     native_bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
     half = torch.bfloat16 if native_bfloat16 else torch.float16

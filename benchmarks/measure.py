@@ -1,0 +1,37 @@
+"""Wall time and peak memory of a command, with all its descendants: `measure.py COMMAND...`."""
+
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from typing import Any
+
+import psutil
+
+
+def _memory(root: psutil.Process) -> int:
+    """Proportional set size: mapped shards count, and pages shared by workers count once."""
+    total = 0
+    with suppress(psutil.Error):
+        for process in [root, *root.children(recursive=True)]:
+            with suppress(psutil.Error):
+                total += process.memory_full_info().pss
+    return total
+
+
+def measure(command: list[str], **options: Any) -> tuple[float, float]:
+    """Seconds and megabytes."""
+    started, peak = time.monotonic(), 0
+    with subprocess.Popen(command, **options) as process:
+        root = psutil.Process(process.pid)
+        while process.poll() is None:
+            peak = max(peak, _memory(root))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.25)
+    if process.returncode:
+        sys.exit(process.returncode)
+    return time.monotonic() - started, peak / 1e6
+
+
+if __name__ == "__main__":
+    print("{:.1f} s, peak {:.0f} MB".format(*measure(sys.argv[1:])))

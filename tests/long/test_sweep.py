@@ -1,0 +1,24 @@
+import csv
+import io
+
+import pytest
+
+pytestmark = pytest.mark.long
+RATES = ["0.001", "0.002", "0.008"]
+
+
+def test_a_queued_sweep_shows_in_dvc_and_in_mlflow(project):
+    sweep = f"train.swift.lr={','.join(RATES)}"
+    project.run("dvc", "exp", "run", "--queue", "-S", sweep, "leaderboard")
+    project.run("dvc", "exp", "run", "--run-all")
+
+    table = csv.DictReader(io.StringIO(project.run("dvc", "exp", "show", "--csv")))
+    shown = {row["train.swift.lr"]: row for row in table if row["Experiment"]}
+    runs = {run.data.params["lr"]: run for run in project.runs("swift")}
+    assert sorted(shown) == RATES
+    assert len(project.runs("swift")) == 4
+    for rate, row in shown.items():
+        assert runs[rate].data.tags["dvc.exp"] == row["Experiment"]
+        score = runs[rate].data.metrics["test/withheld-clean/macro_top1"]
+        assert score == float(row["swift.withheld-clean"])
+        assert len(project.mlflow().list_artifacts(runs[rate].info.run_id)) == 2
