@@ -53,23 +53,23 @@ train:
     model: swift
     seed: 0
     epochs: 10
-    steps_per_epoch: 280
+    steps_per_epoch: 300
     batch_size: 64
-    lr: 0.004
-    weight_decay: 0.05
+    lr: 0.003
+    weight_decay: 0.2
     label_smoothing: 0.1
     balanced: true
     processes: 1
     augment:
       scale: 0.12
       aspect: 0.12
-      shift: 0.06
-      rotation: 0.25
+      shift: 0.04
+      rotation: 0.2
       shear: 0.1
       warp: 0.04
       mirror: true
-      unmoved: 0.4
-      noise: {moderate: 0.3, hard: 0.25, nightmare: 0.05}
+      unmoved: 0.35
+      noise: {moderate: 0.4, hard: 0.1}
   # The pilot's recipe, cut short to fit the default pipeline. Its own budgets are 40 and 200 epochs.
   cnn-short:
     model: cnn
