@@ -24,4 +24,4 @@ test: lint  ## Lint, types, import rules and the quick tests
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
 test-long: setup  ## Kills, sweeps, installs and the real data hashes
-	$(BIN)/pytest -q -m long
+	$(BIN)/pytest -q -m long -n 2 --dist worksteal

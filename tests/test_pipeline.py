@@ -80,17 +80,23 @@ def test_latency_is_measured_for_both_runtimes_and_batch_sizes(finished):
         (runtime, batch) for runtime in ("onnxruntime", "torch") for batch in (1, 64)
     ]
     assert full["top1"].nunique() == 1
-    kept = pd.read_csv(finished / "results/int8.csv")["kept"].item()
+    kept = pd.read_csv(finished / "results/int8.csv")["verdict"].item() == "kept"
     assert (finished / "models/benchmark/swift.int8.onnx").exists() == kept
     assert ("int8" in set(latency["precision"])) == kept
 
 
 @pytest.mark.parametrize(
-    ("speedup", "loss", "kept"), [(2, 0.004, True), (2, 0.005, False), (1.0, -0.01, False)]
+    ("speedup", "score", "loss", "verdict"),
+    [
+        (2, 0.9, 0.004, "kept"),
+        (2, 0.9, 0.005, "less accurate"),
+        (1, 0.9, -0.01, "not faster"),
+        (2, 0.002, 0, "too weak a model to judge"),
+    ],
 )
-def test_int8_must_be_both_faster_and_accurate(speedup, loss, kept):
+def test_int8_must_be_both_faster_and_accurate(speedup, score, loss, verdict):
     limits = BenchmarkSettings(batches=[1], seconds=1, int8_max_loss=0.005, int8_min_speedup=1.1)
-    assert int8_verdict(speedup, loss, limits)["kept"] is kept
+    assert int8_verdict(speedup, score, loss, limits) == verdict
 
 
 def test_the_report_needs_nothing_outside_itself(finished):

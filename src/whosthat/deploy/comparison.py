@@ -19,6 +19,7 @@ from whosthat.models.inference import input_batches
 from whosthat.records.runs import CHECKPOINT, read_record
 
 TORCH, ONNX, INT8 = ("torch", "fp32"), ("onnxruntime", "fp32"), ("onnxruntime", "int8")
+KEPT = "kept"
 Predictor = Callable[[np.ndarray], np.ndarray]
 
 
@@ -27,9 +28,12 @@ def _hits(predict: Predictor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     return np.concatenate(guesses) == dataset.targets[rows]
 
 
-def int8_verdict(speedup: float, loss: float, settings: BenchmarkSettings) -> dict[str, Any]:
-    kept = speedup >= settings.int8_min_speedup and loss < settings.int8_max_loss
-    return {"speedup": round(speedup, 2), "validation_loss": round(loss, 5), "kept": bool(kept)}
+def int8_verdict(speedup: float, score: float, loss: float, settings: BenchmarkSettings) -> str:
+    if speedup < settings.int8_min_speedup:
+        return "not faster"
+    if score < settings.int8_max_loss:  # even a ruined copy would pass
+        return "too weak a model to judge"
+    return KEPT if loss < settings.int8_max_loss else "less accurate"
 
 
 @torch.inference_mode()
@@ -54,10 +58,10 @@ def _measure(
         - macro_accuracy(_hits(predictors[INT8], dataset, rows), dataset.targets[rows])
         for name, rows in dataset.sets("validation", list(record.validation)).items()
     ]
-    verdict = int8_verdict(speedup, max(losses), settings)
+    verdict = int8_verdict(speedup, max(record.validation.values()), max(losses), settings)
 
     table = []
-    for variant in [TORCH, ONNX, INT8] if verdict["kept"] else [TORCH, ONNX]:
+    for variant in [TORCH, ONNX, INT8] if verdict == KEPT else [TORCH, ONNX]:
         name = {"model": record.recipe["model"], "runtime": variant[0], "precision": variant[1]}
         quality = {
             "megabytes": round(files[variant].stat().st_size / 1e6, 2),
@@ -66,7 +70,8 @@ def _measure(
         for batch, timing in timings.items():
             load = {"batch": batch, "threads": torch.get_num_threads()}
             table.append(name | load | timing[variant] | quality)
-    return table, {"model": record.recipe["model"], "run": record.name, **verdict}
+    int8 = {"speedup": round(speedup, 2), "validation_loss": max(losses), "verdict": verdict}
+    return table, {"model": record.recipe["model"], "run": record.name, **int8}
 
 
 def compare_runtimes(
@@ -86,7 +91,7 @@ def compare_runtimes(
         ONNX: OnnxModel(files[ONNX], torch.get_num_threads()).logits,
         INT8: OnnxModel(files[INT8], torch.get_num_threads()).logits,
     }
-    table, verdict = _measure(predictors, files, run, dataset, settings)
-    if not verdict["kept"]:
+    table, int8 = _measure(predictors, files, run, dataset, settings)
+    if int8["verdict"] != KEPT:
         files[INT8].unlink()
-    return table, verdict
+    return table, int8

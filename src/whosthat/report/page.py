@@ -16,8 +16,6 @@ def render_report(workspace: Workspace, settings: ReportSettings) -> str:
         loader=FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
         undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.filters["percent"] = "{:.1%}".format
     environment.filters["thousands"] = "{:,}".format

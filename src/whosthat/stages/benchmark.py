@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 LATENCY = ["model", "runtime", "precision", "batch", "threads", "p50_ms", "p95_ms", "images_per_s"]
 LATENCY += ["megabytes", "top1"]
-VERDICT = ["model", "run", "speedup", "validation_loss", "kept"]
+VERDICT = ["model", "run", "speedup", "validation_loss", "verdict"]
 
 
 def run(workspace: Workspace, params: Params) -> None:
