@@ -236,7 +236,7 @@ stages:
       - results/confusions.csv: {cache: false}
       - results/twins.csv: {cache: false}
     metrics:
-      - results/metrics.json: {cache: false}
+      - results/metrics: {cache: false}
 
   select:
     cmd: ${stage} select

@@ -11,6 +11,7 @@ from whosthat.config.data import Source
 from whosthat.data import shards
 from whosthat.data.npm import integrity_of
 from whosthat.data.sources import files_of
+from whosthat.data.species import species_names
 from whosthat.errors import WhosthatError
 from whosthat.imaging.noise import add_noise
 from whosthat.records import files
@@ -118,3 +119,21 @@ def test_the_species_table_is_complete():
     assert table.loc[25].tolist() == ["Pikachu", "Electric", 1, 172]
     assert table.loc[29, "name"] == "Nidoran♀"
     assert table.loc[1025].tolist() == ["Pecharunt", "Poison/Ghost", 9, 1025]
+
+
+@pytest.mark.parametrize(
+    "text", ["\ufeffNumber;Name\r\n29;Nidoran♀\r\n;\r\n", "number, name\n\n29, Nidoran♀ \n"]
+)
+def test_the_species_table_may_come_back_from_a_spreadsheet(tmp_path, text):
+    (tmp_path / "species.csv").write_text(text)
+    assert species_names(tmp_path / "species.csv") == {29: "Nidoran♀"}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("number,name\n1,A\n2,A\n", "species 2"), ("number,title\n1,A\n", "no column 'name'")],
+)
+def test_a_species_table_that_would_mislabel_is_refused(tmp_path, text, cause):
+    (tmp_path / "species.csv").write_text(text)
+    with pytest.raises(WhosthatError, match=cause):
+        species_names(tmp_path / "species.csv")

@@ -123,7 +123,7 @@ def test_dvc_commands_work_and_a_second_repro_runs_nothing(project):
     (project / "src/whosthat/workspace/.layout.py.swp").write_text("open in an editor")
     assert "up to date" in project.run("dvc", "repro")
     assert "train@swift" in project.run("dvc", "dag", "--dot")
-    assert "swift.withheld-clean" in project.run("dvc", "metrics", "show")
+    assert re.search(r"withheld-clean.*\n.*swift.json", project.run("dvc", "metrics", "show"))
     assert "WARNING" not in project.run("dvc", "plots", "show")
     assert "Validation accuracy" in (project / "dvc_plots/index.html").read_text()
 

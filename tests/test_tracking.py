@@ -24,7 +24,8 @@ def test_a_run_has_its_parameters_curves_scores_checkpoint_commit_and_digest(fin
     assert [(p.step, p.value) for p in curve] == [
         (e["epoch"], e["train/loss"]) for e in record.history
     ]
-    scores = json.loads((finished / "results/metrics.json").read_text())["swift"]
+    scores = json.loads((finished / "results/metrics/swift.json").read_text())
+    del scores["validation"]
     assert {test: run.data.metrics[f"test/{test}/macro_top1"] for test in scores} == scores
 
 

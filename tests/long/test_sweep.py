@@ -20,5 +20,5 @@ def test_a_queued_sweep_shows_in_dvc_and_in_mlflow(project):
     for rate, row in shown.items():
         assert runs[rate].data.tags["dvc.exp"] == row["Experiment"]
         score = runs[rate].data.metrics["test/withheld-clean/macro_top1"]
-        assert score == float(row["swift.withheld-clean"])
+        assert score == float(row["results/metrics/swift.json:withheld-clean"])
         assert len(project.mlflow().list_artifacts(runs[rate].info.run_id)) == 2

@@ -1,5 +1,6 @@
 """The species table: number, name, types, generation and family."""
 
+import csv
 from pathlib import Path
 
 import pandas as pd
@@ -8,15 +9,19 @@ from whosthat.errors import WhosthatError
 
 
 def species_names(table: Path) -> dict[int, str]:
+    """Names by number. The table may have been saved again from a spreadsheet."""
+
+    def refusal(cause: object) -> WhosthatError:
+        return WhosthatError(f"{table}: {cause}. `whosthat species` restores the table.")
+
     try:
-        species = pd.read_csv(
-            table,
-            usecols=["number", "name"],
-            dtype={"number": int, "name": str},
-            keep_default_na=False,
-        )
-    except ValueError as error:
-        raise WhosthatError(
-            f"{table} is not as `whosthat species` writes it ({error}). Run that to restore it."
-        ) from error
-    return dict(zip(species["number"], species["name"], strict=True))
+        rows = pd.read_csv(table, sep=None, engine="python", dtype=str, encoding="utf-8-sig")
+        rows = rows.rename(columns=lambda name: name.strip().lower()).dropna(how="all")
+        numbers, names = rows["number"].map(int), rows["name"].str.strip()
+    except KeyError as error:
+        raise refusal(f"its first row has no column {error}") from error
+    except (ValueError, csv.Error) as error:
+        raise refusal(error) from error
+    if (unusable := names.isna() | names.duplicated() | numbers.duplicated()).any():
+        raise refusal(f"species {numbers[unusable].iloc[0]} has no name, or is listed twice")
+    return dict(zip(numbers, names, strict=True))

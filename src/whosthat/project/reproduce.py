@@ -51,7 +51,7 @@ def reproduce(default: Workspace, study: str | None) -> None:
     _print_leaderboard(workspace)
     print(f"Report:  {os.path.relpath(workspace.result('report.html'))}")
     print(f"Model:   {os.path.relpath(workspace.model('silhouette.onnx'))}")
-    print("MLflow:  `make ui` or `whosthat ui`, then http://127.0.0.1:5000")
+    print("MLflow:  `make ui` or `whosthat ui` serves it on http://127.0.0.1:5000")
     if study is not None:
         folder = os.path.relpath(workspace.root)
         print(

@@ -6,7 +6,7 @@ import sys
 
 from whosthat.errors import WhosthatError
 from whosthat.project.repository import pipelines_in_use, tool_environment
-from whosthat.tracking.store import server_uri, sqlite_uri
+from whosthat.tracking.store import Store, server_uri, sqlite_uri, store_lock
 from whosthat.tracking.sync import sync, tolerating_outage
 from whosthat.workspace.layout import Workspace
 
@@ -30,7 +30,9 @@ def serve_ui(default: Workspace, host: str, port: int) -> None:
     if server_uri():
         with tolerating_outage():
             sync_all(default, server_uri())
-    print(f"{runs} runs. Open http://{host}:{port}; Ctrl+C stops the server.", flush=True)
+    with store_lock(default):  # MLflow's own front page leads to LLM traces, not to runs
+        page = f"#/experiments/{Store(default, None).experiment}/runs?workflowType=machine_learning"
+    print(f"{runs} runs. Ctrl+C stops the server. Open http://{host}:{port}/{page}", flush=True)
     command = [sys.executable, "-m", "mlflow", "ui", "--host", host, "--port", str(port)]
     command += [
         "--backend-store-uri",

@@ -26,7 +26,8 @@ def run(workspace: Workspace, params: Params, name: str) -> None:
     model, _ = load_checkpoint(verified_checkpoint(workspace.run(name)))
     predictions = predict_tests(model, dataset)
     scores = {"run": name, "model": record.recipe["model"], "seed": record.recipe["seed"]}
-    scores |= {"record": record.digest, "tests": score_tests(predictions, params.evaluate)}
+    scores |= {"record": record.digest, "validation": record.validation}
+    scores["tests"] = score_tests(predictions, params.evaluate)
     with publishing(workspace.predictions(name), workspace.scores(name)) as (table, summary):
         predictions.to_parquet(table, index=False)
         write_document(summary, "scores", scores | {"predictions": sha256_of(table)})

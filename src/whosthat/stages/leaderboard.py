@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -40,8 +41,11 @@ def run(workspace: Workspace, params: Params) -> None:
         ),
         "twins.csv": twin_species(Shards(workspace.data("silhouettes")), settings.twin_iou),
     }
-    metrics = {run["run"]: {t["test"]: t["macro_top1"] for t in run["tests"]} for run in scores}
-    with publishing(*map(workspace.result, ["metrics.json", *tables])) as (summary, *drafts):
-        write_json(summary, metrics)
+    with publishing(*map(workspace.result, ["metrics", *tables])) as (metrics, *drafts):
+        metrics.mkdir()
+        for run in scores:  # a file each, so that `dvc metrics show` prints a row each
+            figures = {"validation": round(fmean(run["validation"].values()), 5)}
+            figures |= {test["test"]: test["macro_top1"] for test in run["tests"]}
+            write_json(metrics / f"{run['run']}.json", figures)
         for draft, table in zip(drafts, tables.values(), strict=True):
             write_csv(draft, table)

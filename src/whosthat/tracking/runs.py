@@ -55,11 +55,12 @@ def open_run(
     else:
         tags = {FINGERPRINT: fingerprint, CLONE: store.clone, "run": name}
         optional = {"mlflow.source.git.commit": origin["commit"], "dvc.exp": origin["experiment"]}
+        rate = "" if recipe["model"] == "template" else f" lr={recipe['lr']:g}"
         run = store.client.create_run(
             store.experiment,
             start_time=origin["time_ms"],
             tags=tags | {key: value for key, value in optional.items() if value},
-            run_name=f"{name} lr={recipe['lr']:g} {origin['experiment'] or fingerprint[:6]}",
+            run_name=f"{name}{rate} {origin['experiment'] or fingerprint[:6]}",
         )
     params = _flatten({**recipe, "data_digest": data_digest})
     store.client.log_batch(run.info.run_id, params=params)

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from statistics import fmean
 
 from filelock import FileLock, Timeout
 from mlflow.entities import Run
@@ -72,8 +73,13 @@ def _deliver_training(store: Store, known: list[Run], entry: ledger.Entry) -> Ru
         entry.origin,
     )
     runs.log_history(store, run_id, record.history)
-    facts = {"parameters": record.parameters, "selected_epoch": record.selected_epoch}
+    facts: dict[str, float] = {
+        "parameters": record.parameters,
+        "selected_epoch": record.selected_epoch,
+    }
     selected = {f"selected/{name}/macro_top1": score for name, score in record.validation.items()}
+    if selected:
+        facts["validation"] = fmean(selected.values())
     runs.log_metrics(store, run_id, facts | selected)
     for artifact in (checkpoint, entry.folder / RECORD):
         client.log_artifact(run_id, str(artifact))
