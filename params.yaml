@@ -75,7 +75,7 @@ train:
     model: cnn
     seed: 0
     epochs: 2
-    steps_per_epoch: 20
+    steps_per_epoch: 12
     batch_size: 128
     lr: 0.001
     weight_decay: 0.0001
@@ -88,7 +88,7 @@ train:
     model: vit
     seed: 0
     epochs: 2
-    steps_per_epoch: 20
+    steps_per_epoch: 12
     batch_size: 128
     lr: 0.001
     weight_decay: 0.0001
@@ -121,5 +121,5 @@ benchmark:
 report:
   examples: 8
   notes:
-    cnn-short: "Short run: it shows that the pilot's CNN trains, not what it can reach."
-    vit-short: "Short run: it shows that the pilot's ViT trains, not what it can reach."
+    cnn-short: "Short run: 24 steps exercise the pilot's CNN and leave it at chance. Not its result."
+    vit-short: "Short run: 24 steps exercise the pilot's ViT and leave it at chance. Not its result."
