@@ -53,7 +53,7 @@ train:
     model: swift
     seed: 0
     epochs: 10
-    steps_per_epoch: 300
+    steps_per_epoch: 260
     batch_size: 64
     lr: 0.003
     weight_decay: 0.2
