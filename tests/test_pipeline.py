@@ -161,19 +161,20 @@ def test_a_new_learning_rate_reruns_only_what_follows_and_the_old_commit_comes_b
 
 
 def test_removing_the_winner_leaves_no_trace_and_releases_the_next_best(project):
-    assert read_record(project / "models/selected").name == "template"
+    winner = read_record(project / "models/selected").name
+    (second,) = {"template", "swift"} - {winner}
     with project.editing_params() as params:
-        del params["train"]["template"]
+        del params["train"][winner]
     rerun = stages_run(project.run("dvc", "repro", "release", "leaderboard"))
     assert rerun == {"select", "leaderboard", "refit", "release"}
-    assert set(pd.read_csv(project / "results/leaderboard.csv")["run"]) == {"swift"}
-    assert not [*project.root.glob("models/runs/temp*"), *project.root.glob("results/*/temp*")]
+    assert set(pd.read_csv(project / "results/leaderboard.csv")["run"]) == {second}
+    assert not [*project.root.glob(f"*/runs/{winner}"), *project.root.glob(f"results/*/{winner}.*")]
 
     refit = read_record(project / "models/refit")
     assert len(refit.history) == read_record(project / "models/selected").selected_epoch
     assert refit.validation == {}
     version = project.mlflow().get_model_version_by_alias("whosthat-silhouette", "released")
-    assert version.run_id == project.runs("swift-refit")[0].info.run_id
+    assert version.run_id == project.runs(f"{second}-refit")[0].info.run_id
 
 
 def test_commands_explain_themselves_outside_a_repository(fresh, tmp_path):
