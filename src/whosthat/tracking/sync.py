@@ -88,7 +88,7 @@ def _deliver_training(store: Store, known: list[Run], entry: ledger.Entry) -> Ru
     return client.get_run(run_id)
 
 
-def _deliver_later_results(store: Store, run: Run, entry: ledger.Entry) -> None:
+def _deliver_later_results(store: Store, run: Run, entry: ledger.Entry, is_release: bool) -> None:
     run_id, tags = run.info.run_id, run.data.tags
     if (scores := entry.scores) and tags.get(runs.SCORES) != scores["digest"]:
         values = {
@@ -96,10 +96,13 @@ def _deliver_later_results(store: Store, run: Run, entry: ledger.Entry) -> None:
         }
         runs.log_metrics(store, run_id, values)
         store.client.set_tag(run_id, runs.SCORES, scores["digest"])
-    # A change to the exporter gives the same run a new file.
-    if entry.onnx and tags.get(runs.REGISTERED) != (sha256 := sha256_of(entry.onnx)):
-        registry.register(store, run_id, entry.onnx, sha256)
-        store.client.set_tag(run_id, runs.REGISTERED, sha256)
+    if onnx := entry.onnx:
+        sha256 = sha256_of(onnx)  # a change to the exporter gives the same run a new file
+        if tags.get(runs.REGISTERED) != sha256:
+            registry.register(store, run_id, onnx, sha256)
+            store.client.set_tag(run_id, runs.REGISTERED, sha256)
+        if is_release:
+            registry.mark_released(store, run_id, sha256)
 
 
 def _deliver(store: Store, known: list[Run], entry: ledger.Entry, is_release: bool) -> None:
@@ -108,9 +111,7 @@ def _deliver(store: Store, known: list[Run], entry: ledger.Entry, is_release: bo
         run = _deliver_training(store, known, entry)
         known[:] = [other for other in known if other.info.run_id != run.info.run_id]
     if run.info.lifecycle_stage == "active":
-        _deliver_later_results(store, run, entry)
-        if is_release and entry.onnx:
-            registry.mark_released(store, run.info.run_id, sha256_of(entry.onnx))
+        _deliver_later_results(store, run, entry, is_release)
 
 
 def sync(workspace: Workspace, server: str | None) -> int:
