@@ -5,7 +5,8 @@
 
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /opt/whosthat
-COPY pyproject.toml constraints.txt README.md ./
+COPY pyproject.toml constraints.txt README.md dvc.yaml .dvcignore ./
+COPY .dvc/plots .dvc/plots
 COPY src src
 RUN PIP_NO_CACHE_DIR=1 PYTHONPATH=src python -m whosthat.bootstrap pipeline node
 

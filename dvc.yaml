@@ -1,10 +1,12 @@
 # A stage, its module in stages/ and its section of params.yaml share one name.
+# Studies and `whosthat init` get copies of this file, with the stages that their sections need.
 # Each stage lists the modules that it uses; tests/test_stage_definitions.py keeps the lists true.
 # Outputs marked `cache: false` are small, and live in Git.
 
 vars:
   - code: src/whosthat
   - species: data/species.csv
+  - colour_results: results/colour
   # PYTHONPATH makes a queued experiment run its own copy of the code.
   - stage: PYTHONPATH=src python -m whosthat.stages
 
@@ -20,17 +22,30 @@ plots:
       y: {results/accuracy_by_iou.csv: top1}
       x_label: IoU with the nearest training outline, from
       y_label: top-1 on withheld-clean
+  - Validation accuracy in colour:
+      template: by_run
+      x: epoch
+      y:
+        ${colour_results}/curves.csv: validation
+      y_label: macro top-1
 
 stages:
   fetch:
     cmd: ${stage} fetch
     deps:
+      - ${species}
       - ${code}/stages/fetch.py
       - ${code}/config/base.py
       - ${code}/config/data.py
+      - ${code}/data/folders.py
+      - ${code}/data/github.py
+      - ${code}/data/kaggle.py
       - ${code}/data/npm.py
       - ${code}/data/shards.py
       - ${code}/data/sources.py
+      - ${code}/data/species.py
+      - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
       - ${code}/records/files.py
       - ${code}/workspace
     params:
@@ -48,6 +63,7 @@ stages:
       - ${code}/data/shards.py
       - ${code}/data/species.py
       - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
       - ${code}/machine.py
       - ${code}/records/files.py
       - ${code}/workspace
@@ -65,6 +81,7 @@ stages:
       - ${code}/data/outlines.py
       - ${code}/data/shards.py
       - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
       - ${code}/imaging/silhouette.py
       - ${code}/machine.py
       - ${code}/records/files.py
@@ -103,11 +120,15 @@ stages:
       - ${code}/config/data.py
       - ${code}/data/dataset.py
       - ${code}/data/groups.py
+      - ${code}/data/lots.py
       - ${code}/data/shards.py
+      - ${code}/data/silhouette_set.py
       - ${code}/data/splits.py
       - ${code}/data/summary.py
       - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
       - ${code}/imaging/overlap.py
+      - ${code}/imaging/preprocess.py
       - ${code}/imaging/silhouette.py
       - ${code}/records/files.py
       - ${code}/workspace
@@ -130,11 +151,16 @@ stages:
       - ${code}/config/data.py
       - ${code}/data/dataset.py
       - ${code}/data/shards.py
+      - ${code}/data/silhouette_set.py
       - ${code}/data/species.py
       - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
+      - ${code}/imaging/preprocess.py
       - ${code}/imaging/silhouette.py
       - ${code}/records/files.py
-      - ${code}/validation
+      - ${code}/validation/gate.py
+      - ${code}/validation/rules.py
+      - ${code}/validation/silhouettes.py
       - ${code}/workspace
     params:
       - split
@@ -156,20 +182,27 @@ stages:
         - ${code}/config/data.py
         - ${code}/config/training.py
         - ${code}/data/dataset.py
+        - ${code}/data/picture_set.py
         - ${code}/data/shards.py
+        - ${code}/data/silhouette_set.py
+        - ${code}/data/tasks.py
         - ${code}/imaging/noise.py
         - ${code}/imaging/preprocess.py
         - ${code}/metrics.py
         - ${code}/models
         - ${code}/records/files.py
+        - ${code}/records/names.py
         - ${code}/records/runs.py
+        - ${code}/training/activations.py
         - ${code}/training/augment.py
         - ${code}/training/batches.py
         - ${code}/training/checks.py
         - ${code}/training/hardware.py
         - ${code}/training/job.py
         - ${code}/training/resume.py
+        - ${code}/training/ridge.py
         - ${code}/training/run.py
+        - ${code}/training/schedule.py
         - ${code}/training/selection.py
         - ${code}/training/trainer.py
         - ${code}/workspace
@@ -192,13 +225,17 @@ stages:
         - ${code}/config/base.py
         - ${code}/config/results.py
         - ${code}/data/dataset.py
+        - ${code}/data/picture_set.py
         - ${code}/data/shards.py
+        - ${code}/data/silhouette_set.py
+        - ${code}/data/tasks.py
         - ${code}/evaluation/predictions.py
         - ${code}/evaluation/scores.py
         - ${code}/imaging/preprocess.py
         - ${code}/metrics.py
         - ${code}/models
         - ${code}/records/files.py
+        - ${code}/records/names.py
         - ${code}/records/runs.py
         - ${code}/workspace
       params:
@@ -216,16 +253,16 @@ stages:
       - ${code}/stages/leaderboard.py
       - ${code}/config/base.py
       - ${code}/config/results.py
-      - ${code}/data/dataset.py
       - ${code}/data/shards.py
+      - ${code}/evaluation/leaderboard.py
       - ${code}/evaluation/scores.py
       - ${code}/evaluation/twins.py
       - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
       - ${code}/imaging/overlap.py
       - ${code}/imaging/silhouette.py
       - ${code}/metrics.py
-      - ${code}/records/files.py
-      - ${code}/records/scores.py
+      - ${code}/records
       - ${code}/workspace
     params:
       - leaderboard
@@ -244,6 +281,7 @@ stages:
       - models/runs
       - ${code}/stages/select.py
       - ${code}/records/files.py
+      - ${code}/records/names.py
       - ${code}/records/runs.py
       - ${code}/workspace
     params:
@@ -267,21 +305,28 @@ stages:
       - ${code}/config/data.py
       - ${code}/config/training.py
       - ${code}/data/dataset.py
+      - ${code}/data/picture_set.py
       - ${code}/data/shards.py
+      - ${code}/data/silhouette_set.py
+      - ${code}/data/tasks.py
       - ${code}/imaging/noise.py
       - ${code}/imaging/preprocess.py
       - ${code}/metrics.py
       - ${code}/models
       - ${code}/records/files.py
+      - ${code}/records/names.py
       - ${code}/records/runs.py
       - ${code}/stages/train.py
+      - ${code}/training/activations.py
       - ${code}/training/augment.py
       - ${code}/training/batches.py
       - ${code}/training/checks.py
       - ${code}/training/hardware.py
       - ${code}/training/job.py
       - ${code}/training/resume.py
+      - ${code}/training/ridge.py
       - ${code}/training/run.py
+      - ${code}/training/schedule.py
       - ${code}/training/selection.py
       - ${code}/training/trainer.py
       - ${code}/workspace
@@ -300,14 +345,19 @@ stages:
       - data/split
       - ${code}/stages/release.py
       - ${code}/data/dataset.py
+      - ${code}/data/picture_set.py
       - ${code}/data/shards.py
+      - ${code}/data/silhouette_set.py
+      - ${code}/data/tasks.py
       - ${code}/deploy/export.py
       - ${code}/deploy/runtime.py
       - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
       - ${code}/imaging/preprocess.py
       - ${code}/imaging/silhouette.py
       - ${code}/models
       - ${code}/records/files.py
+      - ${code}/records/names.py
       - ${code}/records/runs.py
       - ${code}/workspace
     params:
@@ -329,14 +379,19 @@ stages:
       - ${code}/config/base.py
       - ${code}/config/results.py
       - ${code}/data/dataset.py
+      - ${code}/data/picture_set.py
       - ${code}/data/shards.py
+      - ${code}/data/silhouette_set.py
+      - ${code}/data/tasks.py
       - ${code}/deploy
       - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
       - ${code}/imaging/preprocess.py
       - ${code}/imaging/silhouette.py
       - ${code}/metrics.py
       - ${code}/models
       - ${code}/records/files.py
+      - ${code}/records/names.py
       - ${code}/records/runs.py
       - ${code}/workspace
     params:
@@ -374,10 +429,369 @@ stages:
       - ${code}/config/results.py
       - ${code}/data/dataset.py
       - ${code}/data/shards.py
+      - ${code}/data/silhouette_set.py
+      - ${code}/imaging/preprocess.py
       - ${code}/records
-      - ${code}/report
+      - ${code}/report/common
+      - ${code}/report/silhouette
       - ${code}/workspace
     params:
       - report
     outs:
       - results/report.html
+
+  colour-pictures:
+    cmd: ${stage} colour-pictures
+    deps:
+      - ${colour.pictures.images}
+      - ${code}/stages/colour/pictures.py
+      - ${code}/config/base.py
+      - ${code}/config/colour.py
+      - ${code}/data/folders.py
+      - ${code}/data/pictures.py
+      - ${code}/data/shards.py
+      - ${code}/data/species.py
+      - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
+      - ${code}/imaging/picture.py
+      - ${code}/machine.py
+      - ${code}/records/files.py
+      - ${code}/workspace
+    params:
+      - colour.pictures
+    outs:
+      - data/colour/pictures
+      - ${colour_results}/left_out.csv: {cache: false}
+
+  colour-duplicates:
+    cmd: ${stage} colour-duplicates
+    deps:
+      - data/colour/pictures
+      - ${code}/stages/colour/duplicates.py
+      - ${code}/data/shards.py
+      - ${code}/duplicates/candidates.py
+      - ${code}/duplicates/groups.py
+      - ${code}/duplicates/likeness.py
+      - ${code}/duplicates/overlay.py
+      - ${code}/duplicates/signature.py
+      - ${code}/duplicates/stored.py
+      - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
+      - ${code}/imaging/picture.py
+      - ${code}/machine.py
+      - ${code}/records/files.py
+      - ${code}/workspace
+    outs:
+      - data/colour/duplicates
+
+  colour-split:
+    cmd: ${stage} colour-split
+    deps:
+      - data/colour/pictures
+      - data/colour/duplicates
+      - ${code}/stages/colour/split.py
+      - ${code}/config/base.py
+      - ${code}/config/colour.py
+      - ${code}/data/allotment.py
+      - ${code}/data/dataset.py
+      - ${code}/data/lots.py
+      - ${code}/data/picture_split.py
+      - ${code}/data/shards.py
+      - ${code}/duplicates/stored.py
+      - ${code}/imaging/preprocess.py
+      - ${code}/records/files.py
+      - ${code}/records/names.py
+      - ${code}/workspace
+    params:
+      - colour.split
+    outs:
+      - data/colour/split
+      - ${colour_results}/split.json: {cache: false}
+      # Read back by the stage, so that images stay on their side when others are added.
+      - ${colour_results}/sides.json: {cache: false, persist: true}
+
+  colour-validate:
+    cmd: ${stage} colour-validate
+    deps:
+      - data/colour/pictures
+      - data/colour/duplicates
+      - data/colour/split
+      - ${species}
+      - ${code}/stages/colour/validate.py
+      - ${code}/config/base.py
+      - ${code}/config/colour.py
+      - ${code}/data/dataset.py
+      - ${code}/data/picture_set.py
+      - ${code}/data/shards.py
+      - ${code}/data/species.py
+      - ${code}/duplicates/stored.py
+      - ${code}/imaging/preprocess.py
+      - ${code}/records/files.py
+      - ${code}/records/names.py
+      - ${code}/validation/gate.py
+      - ${code}/validation/pictures.py
+      - ${code}/validation/rules.py
+      - ${code}/workspace
+    params:
+      - colour.pictures
+      - colour.split
+    outs:
+      - data/colour/validated.json
+      - ${colour_results}/checks.json: {cache: false}
+
+  colour-train:
+    foreach: ${colour.train}
+    do:
+      cmd: ${stage} colour-train ${key}
+      deps:
+        - data/colour/validated.json
+        - data/colour/pictures
+        - data/colour/split
+        - ${code}/stages/train.py
+        - ${code}/config/base.py
+        - ${code}/config/data.py
+        - ${code}/config/training.py
+        - ${code}/data/dataset.py
+        - ${code}/data/picture_set.py
+        - ${code}/data/shards.py
+        - ${code}/data/silhouette_set.py
+        - ${code}/data/tasks.py
+        - ${code}/imaging/noise.py
+        - ${code}/imaging/preprocess.py
+        - ${code}/metrics.py
+        - ${code}/models
+        - ${code}/records/files.py
+        - ${code}/records/names.py
+        - ${code}/records/runs.py
+        - ${code}/training/activations.py
+        - ${code}/training/augment.py
+        - ${code}/training/batches.py
+        - ${code}/training/checks.py
+        - ${code}/training/hardware.py
+        - ${code}/training/job.py
+        - ${code}/training/resume.py
+        - ${code}/training/ridge.py
+        - ${code}/training/run.py
+        - ${code}/training/schedule.py
+        - ${code}/training/selection.py
+        - ${code}/training/trainer.py
+        - ${code}/workspace
+      params:
+        - colour.train.${key}
+      outs:
+        - models/colour/runs/${key}
+
+  colour-evaluate:
+    foreach: ${colour.train}
+    do:
+      cmd: ${stage} colour-evaluate ${key}
+      deps:
+        - models/colour/runs/${key}
+        - data/colour/pictures
+        - data/colour/split
+        - ${code}/stages/evaluate.py
+        - ${code}/config/base.py
+        - ${code}/config/results.py
+        - ${code}/data/dataset.py
+        - ${code}/data/picture_set.py
+        - ${code}/data/shards.py
+        - ${code}/data/silhouette_set.py
+        - ${code}/data/tasks.py
+        - ${code}/evaluation/predictions.py
+        - ${code}/evaluation/scores.py
+        - ${code}/imaging/preprocess.py
+        - ${code}/metrics.py
+        - ${code}/models
+        - ${code}/records/files.py
+        - ${code}/records/names.py
+        - ${code}/records/runs.py
+        - ${code}/workspace
+      params:
+        - colour.evaluate
+      outs:
+        - ${colour_results}/predictions/${key}.parquet
+        - ${colour_results}/scores/${key}.json: {cache: false}
+
+  colour-leaderboard:
+    cmd: ${stage} colour-leaderboard
+    deps:
+      - ${colour_results}/predictions
+      - ${colour_results}/scores
+      - ${code}/stages/colour/leaderboard.py
+      - ${code}/evaluation/classes.py
+      - ${code}/evaluation/leaderboard.py
+      - ${code}/records
+      - ${code}/workspace
+    params:
+      - colour.train
+    outs:
+      - ${colour_results}/leaderboard.csv: {cache: false}
+      - ${colour_results}/averages.csv: {cache: false}
+      - ${colour_results}/classes.csv: {cache: false}
+      - ${colour_results}/confusions.csv: {cache: false}
+      - ${colour_results}/calibration.csv: {cache: false}
+    metrics:
+      - ${colour_results}/metrics: {cache: false}
+
+  colour-select:
+    cmd: ${stage} colour-select
+    deps:
+      - models/colour/runs
+      - ${code}/stages/select.py
+      - ${code}/records/files.py
+      - ${code}/records/names.py
+      - ${code}/records/runs.py
+      - ${code}/workspace
+    params:
+      - colour.select
+      - colour.train
+    outs:
+      - models/colour/selected
+      - ${colour_results}/selection.json: {cache: false}
+      - ${colour_results}/curves.csv: {cache: false}
+
+  colour-refit:
+    cmd: ${stage} colour-refit
+    deps:
+      - models/colour/selected
+      - data/colour/validated.json
+      - data/colour/pictures
+      - data/colour/split
+      - ${code}/stages/refit.py
+      - ${code}/config/base.py
+      - ${code}/config/data.py
+      - ${code}/config/training.py
+      - ${code}/data/dataset.py
+      - ${code}/data/picture_set.py
+      - ${code}/data/shards.py
+      - ${code}/data/silhouette_set.py
+      - ${code}/data/tasks.py
+      - ${code}/imaging/noise.py
+      - ${code}/imaging/preprocess.py
+      - ${code}/metrics.py
+      - ${code}/models
+      - ${code}/records/files.py
+      - ${code}/records/names.py
+      - ${code}/records/runs.py
+      - ${code}/stages/train.py
+      - ${code}/training/activations.py
+      - ${code}/training/augment.py
+      - ${code}/training/batches.py
+      - ${code}/training/checks.py
+      - ${code}/training/hardware.py
+      - ${code}/training/job.py
+      - ${code}/training/resume.py
+      - ${code}/training/ridge.py
+      - ${code}/training/run.py
+      - ${code}/training/schedule.py
+      - ${code}/training/selection.py
+      - ${code}/training/trainer.py
+      - ${code}/workspace
+    params:
+      - colour.refit
+    outs:
+      - models/colour/refit
+
+  colour-release:
+    cmd: ${stage} colour-release
+    deps:
+      - models/colour/selected
+      - models/colour/refit
+      - data/colour/pictures
+      - data/colour/split
+      - ${code}/stages/release.py
+      - ${code}/data/dataset.py
+      - ${code}/data/picture_set.py
+      - ${code}/data/shards.py
+      - ${code}/data/silhouette_set.py
+      - ${code}/data/tasks.py
+      - ${code}/deploy/export.py
+      - ${code}/deploy/runtime.py
+      - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
+      - ${code}/imaging/preprocess.py
+      - ${code}/imaging/silhouette.py
+      - ${code}/models
+      - ${code}/records/files.py
+      - ${code}/records/names.py
+      - ${code}/records/runs.py
+      - ${code}/workspace
+    params:
+      - colour.release
+    outs:
+      - models/colour.onnx
+      - models/colour-holdout.onnx
+      - ${colour_results}/release.json: {cache: false}
+
+  colour-benchmark:
+    cmd: ${stage} colour-benchmark
+    deps:
+      - models/colour/runs
+      - ${colour_results}/selection.json
+      - data/colour/pictures
+      - data/colour/split
+      - ${code}/stages/benchmark.py
+      - ${code}/config/base.py
+      - ${code}/config/results.py
+      - ${code}/data/dataset.py
+      - ${code}/data/picture_set.py
+      - ${code}/data/shards.py
+      - ${code}/data/silhouette_set.py
+      - ${code}/data/tasks.py
+      - ${code}/deploy
+      - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
+      - ${code}/imaging/preprocess.py
+      - ${code}/imaging/silhouette.py
+      - ${code}/metrics.py
+      - ${code}/models
+      - ${code}/records/files.py
+      - ${code}/records/names.py
+      - ${code}/records/runs.py
+      - ${code}/workspace
+    params:
+      - colour.benchmark
+      - colour.release
+    outs:
+      - models/colour/benchmark
+      - ${colour_results}/latency.csv: {cache: false}
+      - ${colour_results}/int8.csv: {cache: false}
+
+  colour-report:
+    cmd: ${stage} colour-report
+    deps:
+      - data/colour/pictures
+      - data/colour/split
+      - models/colour/runs
+      - ${colour_results}/predictions
+      - ${colour_results}/scores
+      - ${colour_results}/left_out.csv
+      - ${colour_results}/split.json
+      - ${colour_results}/checks.json
+      - ${colour_results}/selection.json
+      - ${colour_results}/release.json
+      - ${colour_results}/leaderboard.csv
+      - ${colour_results}/averages.csv
+      - ${colour_results}/classes.csv
+      - ${colour_results}/confusions.csv
+      - ${colour_results}/calibration.csv
+      - ${colour_results}/latency.csv
+      - ${colour_results}/int8.csv
+      - ${code}/stages/colour/report.py
+      - ${code}/config/base.py
+      - ${code}/config/results.py
+      - ${code}/data/dataset.py
+      - ${code}/data/picture_set.py
+      - ${code}/data/shards.py
+      - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
+      - ${code}/imaging/picture.py
+      - ${code}/imaging/preprocess.py
+      - ${code}/records
+      - ${code}/report/colour
+      - ${code}/report/common
+      - ${code}/workspace
+    params:
+      - colour.report
+    outs:
+      - ${colour_results}/report.html

@@ -123,3 +123,26 @@ report:
   notes:
     cnn-short: "Short run: 24 steps exercise the pilot's CNN and leave it at chance. Not its result."
     vit-short: "Short run: 24 steps exercise the pilot's ViT and leave it at chance. Not its result."
+
+# A second model, for the same species in colour. Its stages are named colour-*.
+colour:
+  pictures:
+    images: data/raw
+    size: 256
+  split:
+    seed: 0
+    validation_share: 0.1
+    test_share: 0.15
+  train:
+    dinov2:
+      model: dinov2
+      pretrained: true
+      size: 112
+      trim: true
+      ridge: 0.3
+  evaluate: {resamples: 2000, seed: 0}
+  select: {validate_on: [unseen]}
+  refit: true
+  release: {tolerance: 0.001}
+  benchmark: {batches: [1, 8], seconds: 1.0, int8_max_loss: 0.005, int8_min_speedup: 1.1}
+  report: {examples: 12}

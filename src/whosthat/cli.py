@@ -2,6 +2,7 @@
 
 import os
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,7 +11,7 @@ from whosthat import telemetry
 from whosthat.errors import reporting_failures
 
 app = typer.Typer(
-    help="Who's that Pokémon? Reproduce the pipeline, compare its runs and share its data.",
+    help="Who's that Pokémon? Reproduce the pipeline, compare its runs, and bring your images.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -27,6 +28,37 @@ def run(
     from whosthat.project.reproduce import reproduce
 
     reproduce(default_pipeline(), study and study.removeprefix("pipelines/").rstrip("/"))
+
+
+@app.command()
+def audit(
+    folder: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="It is only read.")],
+    json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    page: Annotated[
+        Path | None, typer.Option(help="Where the page goes.  [default: whosthat-audit.html]")
+    ] = None,
+) -> None:
+    """Find duplicates, leaks and unreadable images. Exits with 1 on a leak."""
+    from whosthat.project.audit import audit
+
+    sys.exit(0 if audit(folder, page, json) else 1)
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(file_okay=False, help="The project to create.")],
+    images: Annotated[
+        Path, typer.Option(exists=True, file_okay=False, help="A folder of class folders.")
+    ],
+) -> None:
+    """Create a DVC project for your own labelled images."""
+    import shlex
+
+    from whosthat.project.starting import start_project
+
+    classes = start_project(folder, images)
+    print(f"Created a project for {len(classes):,} classes. Next:")
+    print(f"  cd {shlex.quote(str(folder))} && dvc repro")
 
 
 @app.command()

@@ -1,6 +1,8 @@
 """Scores. `hits` says for each image whether the model was right."""
 
 import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
 
 
 def class_accuracies(hits: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -24,3 +26,31 @@ def bootstrap_interval(
     means = [rng.choice(accuracies, len(accuracies)).mean() for _ in range(resamples)]
     low, high = np.quantile(means, [0.025, 0.975])
     return float(low), float(high)
+
+
+def group_interval(
+    hits: np.ndarray, labels: np.ndarray, groups: np.ndarray, resamples: int, seed: int
+) -> tuple[float, float]:
+    """95% interval of the macro accuracy, resampling groups of copies: classes may be only two."""
+    classes, members = (np.unique(keys, return_inverse=True)[1] for keys in (labels, groups))
+    count, rng, means = members.max() + 1, np.random.default_rng(seed), []
+    for _ in range(resamples):
+        weights = np.bincount(rng.integers(count, size=count), minlength=count)[members]
+        right, drawn = np.bincount(classes, weights * hits), np.bincount(classes, weights)
+        means.append(np.mean(right[drawn > 0] / drawn[drawn > 0]))
+    low, high = np.quantile(means, [0.025, 0.975])
+    return float(low), float(high)
+
+
+def best_temperature(logits: np.ndarray, targets: np.ndarray) -> float:
+    """The divisor of the logits that gives the lowest log loss.
+
+    As in Platt's method, the targets keep a little doubt: a few right answers prove no certainty.
+    """
+    doubt, rows = 1 / (len(targets) + 2), np.arange(len(targets))
+
+    def loss(exponent: float) -> float:
+        logs = log_softmax(logits.astype(np.float64) / np.exp(exponent), axis=1)
+        return -float((1 - doubt) * logs[rows, targets].mean() + doubt * logs.mean())
+
+    return round(float(np.exp(minimize_scalar(loss, bounds=(-4, 4), method="bounded").x)), 4)

@@ -1,5 +1,6 @@
 """Progress with time left: a live bar on a terminal, occasional lines in a log."""
 
+import sys
 import time
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
@@ -13,7 +14,7 @@ SECONDS_BETWEEN_LINES = 20
 
 
 def track(items: Iterable[Item], total: int, description: str) -> Iterator[Item]:
-    console = Console()
+    console = Console(stderr=True)
     if console.is_terminal:
         yield from live_bar(items, description, total=total, console=console, transient=True)
         return
@@ -23,5 +24,5 @@ def track(items: Iterable[Item], total: int, description: str) -> Iterator[Item]
         now = time.monotonic()
         if now - reported > SECONDS_BETWEEN_LINES:
             left = timedelta(seconds=round((now - started) / done * (total - done)))
-            print(f"{description}: {done}/{total}, {left} left", flush=True)
+            print(f"{description}: {done}/{total}, {left} left", file=sys.stderr, flush=True)
             reported = now

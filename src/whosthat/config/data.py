@@ -18,7 +18,8 @@ Span = Annotated[tuple[Share, Share], AfterValidator(_ascending)]
 
 class Source(Section):
     location: str
-    digest: str
+    digest: str = ""
+    last_species: int | None = Field(default=None, ge=1)
 
 
 class SilhouetteSettings(Section):

@@ -1,81 +1,66 @@
 """The split images as models see them: row numbers, pixels and class indexes."""
 
+from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from whosthat.data.shards import Shards
 from whosthat.errors import WhosthatError
-from whosthat.records.files import INDEX, digest_of, read_document, read_json, verify, write_index
-from whosthat.workspace.layout import Workspace
+from whosthat.imaging.preprocess import to_input
+from whosthat.records.files import INDEX, digest_of, read_document, verify, write_index
 
 TABLE = "images.parquet"
 GATE = "validated.json"
-FAMILIAR_SPLITS = {0: "test", 1: "validation"}  # by noise instance
 
 
-def write_split(folder: Path, images: pd.DataFrame, silhouettes: Shards, noise: Shards) -> None:
+def write_split(folder: Path, images: pd.DataFrame, *stores: Shards) -> None:
     folder.mkdir()
     images.to_parquet(folder / TABLE, index=False)
-    write_index(folder, "split", shards=[silhouettes.digest, noise.digest])
+    write_index(folder, "split", shards=[store.digest for store in stores])
 
 
-def named_sets(images: pd.DataFrame, split: str) -> dict[str, np.ndarray]:
-    """Rows of each non-empty test, or of the validation set of the same name."""
-    chosen, familiar = images["split"] == split, images["side"] == "train"
-    tiers = [tier for tier in images["tier"].unique() if tier != "clean"]
-    masks = {f"familiar-{tier}": familiar & (images["tier"] == tier) for tier in tiers}
-    for tier in [*tiers, "clean"]:
-        masks[f"withheld-{tier}"] = ~familiar & (images["tier"] == tier)
-    masks["withheld-far"] = images["far"]
-    sets = {name: np.flatnonzero(chosen & mask) for name, mask in masks.items()}
-    return {name: rows for name, rows in sets.items() if len(rows)}
+class Dataset(ABC):
+    side: int
+    batch: int  # images to predict at once
+    distinct_by: str  # the column in which two images must differ for a model to tell them apart
+    colour: dict[str, Any] | None = None  # how a picture becomes pixels; None for silhouettes
 
-
-class Dataset:
-    def __init__(self, workspace: Workspace, verify_shards: bool = True) -> None:
-        self.silhouettes = Shards(workspace.data("silhouettes"), verify_shards)
-        self.noise = Shards(workspace.data("noise"), verify_shards)
-        folder = workspace.data("split")
-        index = read_document(folder / INDEX, "split")
-        verify(folder / TABLE, index["files"][TABLE])
-        if index["shards"] != [self.silhouettes.digest, self.noise.digest]:
+    def __init__(self, split: Path, stores: list[Shards]) -> None:
+        index = read_document(split / INDEX, "split")
+        verify(split / TABLE, index["files"][TABLE])
+        if index["shards"] != [store.digest for store in stores]:
             raise WhosthatError("the split was made from other images. Run `dvc repro`.")
-        self.images = pd.read_parquet(folder / TABLE)
+        self.images = pd.read_parquet(split / TABLE)
         self.digest = digest_of([*index["shards"], index["digest"]])
-        self.side = self.silhouettes.side
 
-        classes = self.silhouettes.manifest.drop_duplicates("label").sort_values("species")
+        classes = stores[0].manifest.drop_duplicates("label").sort_values(["species", "label"])
         self.labels: list[str] = classes["label"].tolist()
-        self.numbers: list[int] = classes["species"].tolist()
+        self.numbers: list[int | None] = [number or None for number in classes["species"]]
         self.targets = pd.Index(self.labels).get_indexer(self.images["label"])
         self.is_clean = (self.images["tier"] == "clean").to_numpy()
 
-    @classmethod
-    def validated(cls, workspace: Workspace) -> "Dataset":
-        """The data, if it is the data that passed the gate."""
-        dataset, gate = cls(workspace), workspace.data(GATE)
-        if not gate.exists() or read_json(gate).get("data_digest") != dataset.digest:
-            raise WhosthatError("this data has not passed validation. Run `dvc repro validate`.")
-        return dataset
+    @abstractmethod
+    def pixels(self, rows: np.ndarray) -> np.ndarray: ...
 
-    def pixels(self, rows: np.ndarray) -> np.ndarray:
-        images, clean = np.empty((len(rows), self.side, self.side), np.uint8), self.is_clean[rows]
-        images[clean] = self.silhouettes.pixels(rows[clean])
-        images[~clean] = self.noise.pixels(rows[~clean] - len(self.silhouettes))
-        return images
+    @abstractmethod
+    def named_sets(self, split: str) -> dict[str, np.ndarray]: ...
 
-    def training_rows(self, noise_tiers: list[str], all_outlines: bool = False) -> np.ndarray:
-        """With all outlines, each still brings as many noisy copies as a training outline does."""
-        allowed = (self.images["split"] == "train").to_numpy()
-        if all_outlines:
-            spare = ~self.noise.manifest["instance"].isin(FAMILIAR_SPLITS)
-            allowed = np.concatenate([np.ones(len(self.silhouettes), bool), spare])
-        return np.flatnonzero(allowed & self.images["tier"].isin(["clean", *noise_tiers]))
+    @abstractmethod
+    def refit_mask(self) -> np.ndarray: ...
+
+    def inputs(self, rows: np.ndarray) -> np.ndarray:
+        return to_input(self.pixels(rows))
+
+    def training_rows(self, extra_tiers: list[str], refit: bool = False) -> np.ndarray:
+        allowed = self.refit_mask() if refit else (self.images["split"] == "train").to_numpy()
+        return np.flatnonzero(allowed & self.images["tier"].isin(["clean", *extra_tiers]))
 
     def sets(self, split: str, names: list[str] | None = None) -> dict[str, np.ndarray]:
-        sets = named_sets(self.images, split)
+        """Rows of each non-empty test or validation set."""
+        sets = self.named_sets(split)
         if empty := [name for name in names or [] if name not in sets]:
             raise WhosthatError(
                 f"the {split} set `{empty[0]}` has no images. Those that have: {', '.join(sets)}."

@@ -86,11 +86,15 @@ class Shards:
     def side(self) -> int:
         return math.isqrt(self._locations[0, 2])
 
+    def item(self, row: int) -> np.ndarray:
+        number, offset, length = self._locations[row].tolist()
+        if number not in self._maps:
+            self._maps[number] = np.asarray(np.memmap(self.shard_path(number), mode="r"))
+        return self._maps[number][offset : offset + length]
+
     def pixels(self, rows: np.ndarray) -> np.ndarray:
         """Items that are square grey images, as (n, side, side)."""
         images = np.empty((len(rows), self.side * self.side), np.uint8)
-        for place, (number, offset, length) in enumerate(self._locations[rows].tolist()):
-            if number not in self._maps:
-                self._maps[number] = np.asarray(np.memmap(self.shard_path(number), mode="r"))
-            images[place] = self._maps[number][offset : offset + length]
+        for place, row in enumerate(rows):
+            images[place] = self.item(row)
         return images.reshape(-1, self.side, self.side)

@@ -1,12 +1,22 @@
 """Where images come from. A source is one function and one entry in `SOURCES`."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 
 from whosthat.config.data import Source
+from whosthat.data import github, kaggle
+from whosthat.data.folders import files_in
 from whosthat.data.npm import package_files
+from whosthat.data.species import REGIONS, plain_name, with_region
 from whosthat.errors import WhosthatError
+
+MIRROR = "WHOSTHAT_MIRROR"
+POKEAPI = "© The Pokémon Company; collected by PokeAPI (github.com/PokeAPI/sprites)"
+Names = dict[int, str]
 
 
 @dataclass(frozen=True)
@@ -27,24 +37,64 @@ SPRITE = re.compile(
 )
 
 
-def pokeapi_sprites(source: Source) -> Iterator[SourceFile]:
+def pokeapi_sprites(source: Source, names: Names) -> Iterator[SourceFile]:
     """Dream World drawings and Black and White animations, from PokeAPI's npm package."""
-    credit = "© The Pokémon Company; collected by PokeAPI (github.com/PokeAPI/sprites)"
     for path, content in package_files(source.location, source.digest):
         if match := SPRITE.fullmatch(path):
             animation = "animated-back" if match["back"] else "animated-front"
             style = "dream-world" if match["folder"].startswith("other") else animation
             form = match["form"] or ("female" if match["female"] else "default")
             short_path = path[match.start("folder") :]
-            yield SourceFile(short_path, int(match["species"]), form, style, credit, content)
+            yield SourceFile(short_path, int(match["species"]), form, style, POKEAPI, content)
 
 
-SOURCES: dict[str, Callable[[Source], Iterator[SourceFile]]] = {
+def _mirrored(part: str) -> Path | None:
+    """The mirror's folder that holds `part`, if a mirror is set."""
+    if not (mirror := os.environ.get(MIRROR)):
+        return None
+    # A study's stages run in its own folder, but users write paths from the repository's.
+    folder = Path(os.environ.get("DVC_ROOT", ""), Path(mirror).expanduser())
+    if not (folder / part).is_dir():
+        raise WhosthatError(f"{MIRROR} is set, but there is no folder {folder / part}.")
+    return folder
+
+
+def kaggle_photos(source: Source, names: Names) -> Iterator[SourceFile]:
+    """A folder for each class, named without its punctuation."""
+    credit = "7,000 Labeled Pokemon, collected and labelled by Lance Zhang; © their artists"
+    mirror = _mirrored("photos/PokemonData")
+    folder = mirror / "photos" if mirror else kaggle.downloaded(source.location)
+    known = {
+        plain_name(with_region(name, form)): (number, form)
+        for number, name in names.items()
+        for form in ("default", *REGIONS)
+    }
+    for name, path in files_in(folder / "PokemonData").items():
+        species, form = known.get(plain_name(name.split("/")[0]), (0, "default"))
+        yield SourceFile(name, species, form, "photo", credit, path.read_bytes())
+
+
+def official_artwork(source: Source, names: Names) -> Iterator[SourceFile]:
+    """From one commit of PokeAPI's Git repository."""
+    folder = "sprites/pokemon/other/official-artwork"
+    files = {n: f"{folder}/{n}.png" for n in names if n <= (source.last_species or n)}
+    mirror = _mirrored(folder)
+    download = github.checked_out(source.location, source.digest, list(files.values()))
+    with nullcontext(mirror) if mirror else download as root:
+        for number, file in files.items():
+            content = (root / file).read_bytes()
+            yield SourceFile(f"{number}.png", number, "default", "artwork", POKEAPI, content)
+
+
+SOURCES: dict[str, Callable[[Source, Names], Iterator[SourceFile]]] = {
     "pokeapi-sprites": pokeapi_sprites,
+    "kaggle-photos": kaggle_photos,
+    "official-artwork": official_artwork,
 }
 
 
-def files_of(name: str, source: Source) -> Iterator[SourceFile]:
+def files_of(name: str, source: Source, names: Names) -> Iterator[SourceFile]:
     if name not in SOURCES:
         raise WhosthatError(f"fetch.{name}: no such source; the choices are {', '.join(SOURCES)}.")
-    return SOURCES[name](source)
+    files = SOURCES[name](source, names)
+    return (file for file in files if file.species <= (source.last_species or file.species))

@@ -1,11 +1,25 @@
 """The species table: number, name, types, generation and family."""
 
 import csv
+import re
+import unicodedata
 from pathlib import Path
 
 import pandas as pd
 
 from whosthat.errors import WhosthatError
+
+REGIONS = {"alola": "Alolan"}  # forms that colour pictures count as classes of their own
+
+
+def with_region(name: str, form: str) -> str:
+    return f"{REGIONS[form]} {name}" if form in REGIONS else name
+
+
+def plain_name(name: str) -> str:
+    """What `Mr. Mime`, `MrMime` and `mr mime` have in common."""
+    spelled = unicodedata.normalize("NFKD", name.lower()).replace("♀", "f").replace("♂", "m")
+    return re.sub(r"[^a-z0-9]", "", spelled)
 
 
 def species_names(table: Path) -> dict[int, str]:

@@ -4,22 +4,16 @@ An outline's `side` is that of its group. An image's `split` is its outline's si
 noisy copies of each training outline, which ask the familiar question.
 """
 
-import hashlib
 from collections import Counter
 
 import numpy as np
 import pandas as pd
 
 from whosthat.config.data import SplitSettings
-from whosthat.data.dataset import FAMILIAR_SPLITS
 from whosthat.data.groups import PixelReader, group_outlines
+from whosthat.data.lots import lot
+from whosthat.data.silhouette_set import FAMILIAR_SPLITS
 from whosthat.imaging.overlap import iou, pack
-
-
-def _lot(seed: int, *names: str) -> float:
-    """A number in [0, 1) drawn from names, so that it does not depend on the other species."""
-    digest = hashlib.sha256("/".join([str(seed), *names]).encode()).digest()
-    return int.from_bytes(digest[:6]) / 2**48
 
 
 def assign_sides(labels: pd.Series, groups: pd.Series, settings: SplitSettings) -> pd.Series:
@@ -30,9 +24,9 @@ def assign_sides(labels: pd.Series, groups: pd.Series, settings: SplitSettings) 
     sides: dict[str, str] = {}
     has_given: set[str] = set()
     for label, own in members.groupby("label")["group"]:
-        for group in sorted(own, key=lambda name: _lot(settings.seed, "group", name)):
+        for group in sorted(own, key=lambda name: lot(settings.seed, "group", name)):
             if all(group_counts[o] > 1 and o not in has_given for o in labels_of[group]):
-                validates = _lot(settings.seed, "side", label) < settings.validation_share
+                validates = lot(settings.seed, "side", label) < settings.validation_share
                 sides[group] = "validation" if validates else "test"
                 has_given |= labels_of[group]
                 break

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from whosthat.data.dataset import named_sets
+from whosthat.data.silhouette_set import named_sets
 
 
 def _size(images: pd.DataFrame) -> dict[str, int]:

@@ -13,9 +13,9 @@ from whosthat.deploy.export import export_run, require_agreement
 from whosthat.deploy.quantise import quantise
 from whosthat.deploy.runtime import OnnxModel
 from whosthat.deploy.timing import time_in_turns
-from whosthat.imaging.preprocess import to_input
 from whosthat.metrics import macro_accuracy
 from whosthat.models.inference import input_batches
+from whosthat.records.names import COPIED_LEAKED
 from whosthat.records.runs import CHECKPOINT, read_record
 
 TORCH, ONNX, INT8 = ("torch", "fp32"), ("onnxruntime", "fp32"), ("onnxruntime", "int8")
@@ -47,18 +47,16 @@ def _measure(
     record, tests = read_record(run), dataset.sets("test")
     test = tests.get("withheld-clean", next(iter(tests.values())))
     timings = {
-        batch: time_in_turns(
-            predictors, to_input(dataset.pixels(np.resize(test, batch))), settings.seconds
-        )
+        batch: time_in_turns(predictors, dataset.inputs(np.resize(test, batch)), settings.seconds)
         for batch in settings.batches
     }
     speedup = min(timing[ONNX]["p50_ms"] / timing[INT8]["p50_ms"] for timing in timings.values())
+    honest = {name: score for name, score in record.validation.items() if name != COPIED_LEAKED}
     losses = [
-        record.validation[name]
-        - macro_accuracy(_hits(predictors[INT8], dataset, rows), dataset.targets[rows])
-        for name, rows in dataset.sets("validation", list(record.validation)).items()
+        honest[name] - macro_accuracy(_hits(predictors[INT8], dataset, rows), dataset.targets[rows])
+        for name, rows in dataset.sets("validation", list(honest)).items()
     ]
-    verdict = int8_verdict(speedup, max(record.validation.values()), max(losses), settings)
+    verdict = int8_verdict(speedup, max(honest.values()), max(losses), settings)
 
     table = []
     for variant in [TORCH, ONNX, INT8] if verdict == KEPT else [TORCH, ONNX]:

@@ -16,7 +16,7 @@ from torch import nn
 from whosthat.data.dataset import Dataset
 from whosthat.deploy.runtime import INPUT, OUTPUT, OnnxModel
 from whosthat.errors import WhosthatError
-from whosthat.imaging.preprocess import MIDDLE, to_input
+from whosthat.imaging.preprocess import MIDDLE
 from whosthat.imaging.silhouette import FILL
 from whosthat.models.checkpoint import ModelCard, load_checkpoint
 from whosthat.models.inference import logits_of
@@ -24,7 +24,6 @@ from whosthat.records.files import stamp
 from whosthat.records.runs import RunRecord, read_record, verified_checkpoint
 
 OPSET = 18
-GATE_BATCHES = (1, 7, 64, 184)
 
 
 def _messages(message: Message) -> Iterator[Any]:
@@ -35,21 +34,23 @@ def _messages(message: Message) -> Iterator[Any]:
                 yield from _messages(child)
 
 
+def _preprocessing(card: ModelCard) -> dict[str, Any]:
+    scaling = {"size": card.side, "mean": MIDDLE, "std": MIDDLE}
+    if card.colour:
+        shape = "RGB, upright, on white, resized to a square with a bicubic filter"
+        return {"kind": "colour", "shape": shape, "channels": 3, **scaling, **card.colour}
+    shape = "black on white, cropped to its bounding box and centred"
+    return {"kind": "silhouette", "shape": shape, "channels": 1, **scaling, "fill": FILL}
+
+
 def _metadata(card: ModelCard, record: RunRecord) -> dict[str, Any]:
     return {
         **stamp("onnx"),
         "model": card.model,
         "labels": card.labels,
         "numbers": card.numbers,
-        "preprocessing": {
-            "kind": "silhouette",
-            "shape": "black on white, cropped to its bounding box and centred",
-            "size": card.side,
-            "fill": FILL,
-            "channels": 1,
-            "mean": MIDDLE,
-            "std": MIDDLE,
-        },
+        "preprocessing": _preprocessing(card),
+        "temperature": card.temperature,
         "data_digest": card.data_digest,
         "record": record.digest,
         "trained_on_tests": record.refit,
@@ -58,11 +59,13 @@ def _metadata(card: ModelCard, record: RunRecord) -> dict[str, Any]:
 
 def _trace(model: nn.Module, card: ModelCard) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    # A batch of one would come out fixed.
+    example = torch.zeros(2, 3 if card.colour else 1, card.side, card.side)
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
                 model,
-                (torch.zeros(2, 1, card.side, card.side),),  # a batch of one would come out fixed
+                (example,),
                 input_names=[INPUT],
                 output_names=[OUTPUT],
                 dynamic_shapes=({0: torch.export.Dim("batch")},),
@@ -97,8 +100,8 @@ def require_agreement(
 ) -> dict[str, Any]:
     """Compare logits on validation images of every tier, in batches of several sizes."""
     rows = np.flatnonzero(dataset.images["split"] == "validation")
-    rows = np.random.default_rng(0).choice(rows, sum(GATE_BATCHES), len(rows) < sum(GATE_BATCHES))
-    batches = np.split(to_input(dataset.pixels(rows)), np.cumsum(GATE_BATCHES)[:-1])
+    rows = np.random.default_rng(0).choice(rows, 4 * dataset.batch, len(rows) < 4 * dataset.batch)
+    batches = np.split(dataset.inputs(rows), [1, 8, 8 + dataset.batch])
     runtime = OnnxModel(exported)
     expected = np.concatenate([logits_of(model, batch) for batch in batches])
     found = np.concatenate([runtime.logits(batch) for batch in batches])

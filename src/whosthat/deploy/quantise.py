@@ -11,7 +11,7 @@ from whosthat.data.dataset import Dataset
 from whosthat.deploy.runtime import INPUT
 from whosthat.models.inference import input_batches
 
-CALIBRATION_IMAGES = 256
+CALIBRATION_BATCHES = 4
 
 
 class _Feed(CalibrationDataReader):
@@ -24,7 +24,7 @@ class _Feed(CalibrationDataReader):
 
 def quantise(source: Path, target: Path, dataset: Dataset) -> None:
     training = np.flatnonzero(dataset.images["split"] == "train")
-    rows = np.random.default_rng(0).permutation(training)[:CALIBRATION_IMAGES]
+    rows = np.random.default_rng(0).permutation(training)[: CALIBRATION_BATCHES * dataset.batch]
     logging.getLogger().setLevel(logging.ERROR)
     quantize_static(
         source,

@@ -5,25 +5,21 @@ from typing import Any
 import pandas as pd
 
 from whosthat.config.results import EvaluateSettings
-from whosthat.data.dataset import named_sets
-from whosthat.metrics import bootstrap_interval, macro_accuracy
+from whosthat.metrics import bootstrap_interval, group_interval, macro_accuracy
 
 IOU_EDGES = [0, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1]
 
 
-def _tests(predictions: pd.DataFrame) -> dict[str, pd.DataFrame]:
-    marked = predictions.assign(
-        top1=predictions["guess_1"] == predictions["label"],
-        top5=predictions.filter(like="guess_").eq(predictions["label"], axis=0).any(axis=1),
-    )
-    return {name: marked.iloc[rows] for name, rows in named_sets(marked, "test").items()}
-
-
-def score_tests(predictions: pd.DataFrame, settings: EvaluateSettings) -> list[dict[str, Any]]:
+def score_tests(tests: dict[str, pd.DataFrame], settings: EvaluateSettings) -> list[dict[str, Any]]:
     scores = []
-    for name, test in _tests(predictions).items():
-        top1, top5, labels = (test[column].to_numpy() for column in ("top1", "top5", "label"))
-        low, high = bootstrap_interval(top1, labels, settings.resamples, settings.seed)
+    for name, test in tests.items():
+        labels, draws = test["label"].to_numpy(), (settings.resamples, settings.seed)
+        hits = test.filter(like="guess_").to_numpy() == labels[:, None]
+        top1, top5 = hits[:, 0], hits.any(axis=1)
+        if "group" in test:
+            low, high = group_interval(top1, labels, test["group"].to_numpy(), *draws)
+        else:
+            low, high = bootstrap_interval(top1, labels, *draws)
         figures = {
             "macro_top1": macro_accuracy(top1, labels),
             "macro_top5": macro_accuracy(top5, labels),
@@ -32,7 +28,8 @@ def score_tests(predictions: pd.DataFrame, settings: EvaluateSettings) -> list[d
             "ci_high": high,
         }
         size = {"test": name, "images": len(test), "classes": test["label"].nunique()}
-        scores.append(size | {key: round(float(value), 5) for key, value in figures.items()})
+        mark = {"leaked": bool(test["leaked"].any())} if "leaked" in test else {}
+        scores.append(size | {key: round(float(value), 5) for key, value in figures.items()} | mark)
     return scores
 
 

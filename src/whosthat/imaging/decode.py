@@ -1,56 +1,102 @@
-"""Image files to RGBA frames."""
+"""Image files to upright RGBA frames, or to the reason why they cannot be read."""
 
+import contextlib
 import io
+import struct
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import lru_cache
 
-import resvg_py
-from PIL import Image, ImageSequence, UnidentifiedImageError
+import numpy as np
+from PIL import ExifTags, Image, ImageCms, ImageSequence, UnidentifiedImageError
 
 from whosthat.errors import WhosthatError
+from whosthat.imaging.formats import PIXEL_LIMIT, open_image
 
-SVG_SIDE = 384
+TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, IndexError, RuntimeError, TypeError)
 
 
 class UnreadableImage(WhosthatError):
     """The message is the reason, without the file's name."""
 
 
-def _open(content: bytes) -> Image.Image:
+@contextlib.contextmanager
+def _opened(content: bytes) -> Iterator[Image.Image]:
     if not content:
         raise UnreadableImage("the file is empty")
-    if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-        # System fonts would make the pixels depend on the machine.
-        content = resvg_py.svg_to_bytes(
-            svg_string=content.decode("utf-8-sig"),
-            width=SVG_SIDE,
-            height=SVG_SIDE,
-            skip_system_fonts=True,
-        )
-    return Image.open(io.BytesIO(content))
-
-
-@contextmanager
-def _opened(content: bytes) -> Iterator[Image.Image]:
     try:
-        with _open(content) as image:
+        with warnings.catch_warnings(action="ignore"), open_image(content) as image:
             yield image
     except UnidentifiedImageError as error:
-        raise UnreadableImage("not an image in a known format") from error
-    except (OSError, ValueError, SyntaxError, EOFError, IndexError) as error:
-        raise UnreadableImage(f"truncated or corrupt: {error}") from error
+        raise UnreadableImage("not an image in a known format, or a truncated one") from error
+    except (*DECODER_FAULTS, struct.error) as error:
+        raise UnreadableImage(f"truncated or corrupt: {str(error).strip()}") from error
     except Image.DecompressionBombError as error:
-        raise UnreadableImage(str(error)) from error
+        raise UnreadableImage(f"it has more than {PIXEL_LIMIT // 10**6} megapixels") from error
+
+
+@lru_cache(maxsize=32)
+def _to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
+    try:
+        source = ImageCms.ImageCmsProfile(io.BytesIO(profile))
+        if "srgb" in ImageCms.getProfileDescription(source).lower():
+            return None
+        target = "RGBA" if mode == "RGBA" else "RGB"
+        return ImageCms.buildTransform(source, ImageCms.createProfile("sRGB"), mode, target)
+    except (OSError, ImageCms.PyCMSError):  # viewers ignore a broken profile too
+        return None
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these to white
+        grey = np.asarray(image)
+        white = 65535 if image.mode != "F" else 1 if grey.max() <= 1 else 255
+        return Image.fromarray((grey * np.float32(255 / white) + 0.5).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data and image.mode != "RGBA":
+        return image.convert("RGBA")
+    plain = {"1": "L", "P": "RGB", "LAB": "RGB"}
+    return image.convert(plain[image.mode]) if image.mode in plain else image
+
+
+def _frame(image: Image.Image, shrink: int = 1) -> Image.Image:
+    image.load()
+    frame = _eight_bit(image).reduce(shrink)
+    profile = image.info.get("icc_profile")
+    if isinstance(profile, bytes) and (transform := _to_srgb(profile, frame.mode)):
+        frame = transform.apply(frame)
+    with contextlib.suppress(*DECODER_FAULTS, struct.error):  # bad EXIF leaves the pixels sound
+        if (orientation := image.getexif().get(ExifTags.Base.Orientation)) in TURNS:
+            frame = frame.transpose(TURNS[orientation])
+    return frame.convert("RGBA")
+
+
+def _load_frames(image: Image.Image) -> int:
+    """Decodes every frame: Pillow's `verify` passes broken files."""
+    frames = 0
+    for frame in ImageSequence.Iterator(image):
+        frame.load()
+        frames += 1
+    return frames
 
 
 def count_frames(content: bytes) -> int:
-    """Decodes every frame: Pillow's `verify` passes broken files."""
     with _opened(content) as image:
-        frames = 0
-        for frame in ImageSequence.Iterator(image):
-            frame.load()
-            frames += 1
-        return frames
+        return _load_frames(image) if image.format in ("GIF", "PNG", "WEBP") else _still(image)
+
+
+def _still(image: Image.Image) -> int:
+    """A phone's JPEG or HEIC may hold further images, but they are depth maps, not frames."""
+    image.load()
+    return 1
 
 
 def read_frames(content: bytes, indexes: list[int]) -> list[Image.Image]:
@@ -58,5 +104,17 @@ def read_frames(content: bytes, indexes: list[int]) -> list[Image.Image]:
         frames = []
         for index in indexes:
             image.seek(index)
-            frames.append(image.convert("RGBA"))
+            frames.append(_frame(image))
         return frames
+
+
+def read_still(content: bytes, side: int) -> Image.Image:
+    """The first frame. A large one is shrunk early, but keeps at least twice `side`."""
+    with _opened(content) as image:
+        shrink = max(1, max(image.size) // (2 * side))
+        if image.format in ("JPEG", "MPO"):
+            image.draft(None, (max(1, image.width // shrink), max(1, image.height // shrink)))
+        frame = _frame(image, max(1, max(image.size) // (2 * side)))
+        if image.format in ("GIF", "PNG") and getattr(image, "is_animated", False):
+            _load_frames(image)
+        return frame

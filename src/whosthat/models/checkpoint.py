@@ -1,8 +1,9 @@
 """Checkpoints are safetensors files: numbers and a JSON header, so loading one runs no code."""
 
 import json
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -19,8 +20,11 @@ class ModelCard:
     model: str
     side: int
     labels: list[str]
-    numbers: list[int]
+    numbers: list[int | None]
     data_digest: str
+    # Format 1 has neither of these.
+    temperature: float = 1  # logits divided by it give calibrated probabilities
+    colour: dict[str, Any] | None = None
 
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
@@ -36,15 +40,19 @@ def save_checkpoint(path: Path, weights: dict[str, Tensor], card: ModelCard) -> 
     path.write_bytes(save(weights, {"whosthat": header}))
 
 
-def load_checkpoint(path: Path) -> tuple[nn.Module, ModelCard]:
+def read_card(path: Path) -> ModelCard:
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {}).get("whosthat", "{}"))
     except SafetensorError as error:
         raise WhosthatError(f"{path} is not a safetensors checkpoint: {error}") from error
     check_stamp(path, "checkpoint", header)
-    card = ModelCard(**{field.name: header[field.name] for field in fields(ModelCard)})
-    model = build_model(card.model, len(card.labels), card.side)
+    return ModelCard(**{key: header[key] for key in header.keys() - stamp("checkpoint").keys()})
+
+
+def load_checkpoint(path: Path) -> tuple[nn.Module, ModelCard]:
+    card = read_card(path)
+    model = build_model(card.model, len(card.labels), card.side, colour=bool(card.colour))
     model.load_state_dict(load_file(path))
     return channels_last(model).eval(), card
 

@@ -7,14 +7,11 @@ import torch
 from torch import nn
 
 from whosthat.data.dataset import Dataset
-from whosthat.imaging.preprocess import to_input
-
-BATCH = 64
 
 
 def input_batches(dataset: Dataset, rows: np.ndarray) -> Iterator[np.ndarray]:
-    for start in range(0, len(rows), BATCH):
-        yield to_input(dataset.pixels(rows[start : start + BATCH]))
+    for start in range(0, len(rows), dataset.batch):
+        yield dataset.inputs(rows[start : start + dataset.batch])
 
 
 @torch.inference_mode()

@@ -33,7 +33,7 @@ def ensure_git(root: Path) -> None:
 
     if not (root / ".git").exists():
         Repo.init(root).close()
-        print("This folder had no Git repository, which DVC needs; it now has an empty one.")
+        print(f"DVC needs a Git repository, so {os.path.relpath(root)}/ now has an empty one.")
 
 
 def tool_environment() -> dict[str, str]:

@@ -1,40 +1,42 @@
 """`whosthat run`: reproduce a pipeline, then say what came of it and where it is."""
 
 import os
+from pathlib import Path
 
 import pandas as pd
 from rich.console import Console
 from rich.table import Column, Table
 
-from whosthat.config.params import load_params
+from whosthat.config.loading import load_params
+from whosthat.config.params import Params
+from whosthat.data.sources import MIRROR
 from whosthat.project.repair import repair
 from whosthat.project.repository import dvc, ensure_git
 from whosthat.project.studies import prepare_study
 from whosthat.records.files import read_json
-from whosthat.records.runs import RECORD, read_record
+from whosthat.records.names import marked
+from whosthat.records.runs import RECORD, drop_resume_files
 from whosthat.workspace.layout import Workspace
 
 
-def _print_leaderboard(workspace: Workspace) -> None:
+def _print_results(workspace: Workspace) -> None:
     board = pd.read_csv(workspace.result("leaderboard.csv"), keep_default_na=False)
     runs = [entry["run"] for entry in read_json(workspace.result("selection.json"))["ranking"]]
     scores = board.pivot(index="test", columns="run", values="macro_top1")
     columns = [Column(run, justify="right") for run in runs]
-    table = Table("Test", *columns, title="Macro top-1", box=None)
+    table = Table("Test", *columns, title=f"Macro top-1: {workspace.task}", box=None)
     for test in board["test"].unique():
-        table.add_row(test, *(f"{scores.at[test, run]:.1%}" for run in runs))
+        table.add_row(marked(test), *(f"{scores.at[test, run]:.1%}" for run in runs))
     Console().print("", table, "")
-
-
-def _forget_finished_training(workspace: Workspace) -> None:
-    """The stage after a run does this too, but is skipped if the run came out the same."""
-    for record in (workspace.root / "models").glob(f"**/{RECORD}"):
-        workspace.resume_file(read_record(record.parent).fingerprint).unlink(missing_ok=True)
+    print(f"Report:  {os.path.relpath(workspace.result('report.html'))}")
+    print(f"Model:   {os.path.relpath(workspace.export())}")
 
 
 def reproduce(default: Workspace, study: str | None) -> None:
     workspace = default if study is None else prepare_study(default, study)
-    load_params(workspace.params)  # before DVC deletes the first stale output
+    if mirror := os.environ.get(MIRROR):  # the stages run in another folder
+        os.environ[MIRROR] = str(Path(mirror).expanduser().resolve())
+    params = load_params(workspace.params)  # before DVC deletes the first stale output
     ensure_git(default.root)
     try:
         for path in repair(workspace):
@@ -43,15 +45,19 @@ def reproduce(default: Workspace, study: str | None) -> None:
     finally:
         if study is not None and not (workspace.root / "dvc.lock").exists():
             (workspace.root / "dvc.yaml").unlink()  # a pipeline that never ran breaks `dvc pull`
-    _forget_finished_training(workspace)
+    # The stage after a run does this too, but is skipped if the run came out the same.
+    drop_resume_files(
+        workspace, (file.parent for file in workspace.root.glob(f"models/**/{RECORD}"))
+    )
 
     from whosthat.tracking.sync import sync_if_possible  # MLflow's memory can wait for training
 
     sync_if_possible(workspace)
-    _print_leaderboard(workspace)
-    print(f"Report:  {os.path.relpath(workspace.result('report.html'))}")
-    print(f"Model:   {os.path.relpath(workspace.model('silhouette.onnx'))}")
-    print("MLflow:  `make ui` or `whosthat ui` serves it on http://127.0.0.1:5000")
+    if has_silhouettes := isinstance(params, Params):
+        _print_results(workspace)
+    if params.colour:
+        _print_results(workspace.colour(has_silhouettes))
+    print("MLflow:  `whosthat ui` serves it on http://127.0.0.1:5000")
     if study is not None:
         folder = os.path.relpath(workspace.root)
         print(

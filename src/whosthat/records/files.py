@@ -15,9 +15,11 @@ FORMAT_VERSIONS = {
     "shards": 1,
     "split": 1,
     "run": 1,
-    "checkpoint": 1,
+    "checkpoint": 2,
     "scores": 1,
-    "onnx": 1,
+    "onnx": 2,
+    "duplicates": 1,
+    "sides": 1,
 }
 INDEX = "index.json"
 

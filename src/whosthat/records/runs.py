@@ -3,14 +3,22 @@
 A record holds no run id, time or path, so the same training gives the same bytes anywhere.
 """
 
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from whosthat.records.files import digest_of, read_document, stamp, verify, write_document
+from whosthat.records.names import COPIED_LEAKED
+from whosthat.workspace.layout import Workspace
 
 RECORD = "record.json"
 CHECKPOINT = "checkpoint.safetensors"
+
+
+def honest_mean(validation: dict[str, float]) -> float:
+    return fmean(score for name, score in validation.items() if name != COPIED_LEAKED)
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,10 @@ class RunRecord:
     artifacts: dict[str, str]  # file name to SHA-256
 
     @property
+    def task(self) -> str:
+        return self.recipe.get("task", "silhouette")
+
+    @property
     def digest(self) -> str:
         return digest_of({**stamp("run"), **asdict(self)})
 
@@ -45,3 +57,9 @@ def read_record(folder: Path) -> RunRecord:
 def verified_checkpoint(folder: Path) -> Path:
     verify(folder / CHECKPOINT, read_record(folder).artifacts[CHECKPOINT])
     return folder / CHECKPOINT
+
+
+def drop_resume_files(workspace: Workspace, runs: Iterable[Path]) -> None:
+    """For runs that DVC has stored. Until it has, a kill would cost all of their epochs."""
+    for folder in runs:
+        workspace.resume_file(read_record(folder).fingerprint).unlink(missing_ok=True)

@@ -1,1 +1,1 @@
-"""The offline HTML report."""
+"""Offline HTML pages."""

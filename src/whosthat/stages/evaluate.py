@@ -4,33 +4,35 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from whosthat.data.dataset import Dataset
+from whosthat.data.tasks import open_dataset
 from whosthat.errors import WhosthatError
 from whosthat.evaluation.predictions import predict_tests
 from whosthat.evaluation.scores import score_tests
 from whosthat.models.checkpoint import load_checkpoint
 from whosthat.records.files import sha256_of, write_document
-from whosthat.records.runs import read_record, verified_checkpoint
+from whosthat.records.runs import drop_resume_files, read_record, verified_checkpoint
 from whosthat.tracking.sync import sync_if_possible
 from whosthat.workspace.layout import Workspace
 from whosthat.workspace.publishing import publishing
 
 if TYPE_CHECKING:
-    from whosthat.config.params import Params
+    from whosthat.config.params import TaskParams
 
 
-def run(workspace: Workspace, params: Params, name: str) -> None:
-    dataset, record = Dataset(workspace), read_record(workspace.run(name))
+def run(workspace: Workspace, params: TaskParams, name: str) -> None:
+    record = read_record(workspace.run(name))
+    dataset = open_dataset(workspace, record.recipe)
     if record.data_digest != dataset.digest:
         raise WhosthatError(f"{name} was trained on other data. Run `dvc repro`.")
-    model, _ = load_checkpoint(verified_checkpoint(workspace.run(name)))
-    predictions = predict_tests(model, dataset)
+    model, card = load_checkpoint(verified_checkpoint(workspace.run(name)))
+    predictions = predict_tests(model, dataset, card.temperature)
+    by_row = predictions.set_axis(dataset.images.index[dataset.images["split"] == "test"])
+    tests = {test: by_row.loc[rows] for test, rows in dataset.sets("test").items()}
     scores = {"run": name, "model": record.recipe["model"], "seed": record.recipe["seed"]}
     scores |= {"record": record.digest, "validation": record.validation}
-    scores["tests"] = score_tests(predictions, params.evaluate)
+    scores["tests"] = score_tests(tests, params.evaluate)
     with publishing(workspace.predictions(name), workspace.scores(name)) as (table, summary):
         predictions.to_parquet(table, index=False)
         write_document(summary, "scores", scores | {"predictions": sha256_of(table)})
     sync_if_possible(workspace)
-    # DVC has now stored the run. Until here, a kill would have cost all of its epochs.
-    workspace.resume_file(record.fingerprint).unlink(missing_ok=True)
+    drop_resume_files(workspace, [workspace.run(name)])

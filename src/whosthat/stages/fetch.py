@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from whosthat.data.shards import Item, write_shards
 from whosthat.data.sources import files_of
+from whosthat.data.species import species_names
 from whosthat.workspace.layout import Workspace
 from whosthat.workspace.publishing import publishing
 
@@ -16,9 +17,11 @@ if TYPE_CHECKING:
 
 
 def run(workspace: Workspace, params: Params) -> None:
+    names = species_names(workspace.species_table)
+
     def items() -> Iterator[Item]:
         for name, source in params.fetch.items():
-            for file in files_of(name, source):
+            for file in files_of(name, source, names):
                 row = {"id": f"{name}/{file.path}", "source": name, **asdict(file)}
                 del row["path"], row["content"]
                 yield row, file.content

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from statistics import fmean
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from whosthat.data.shards import Shards
+from whosthat.evaluation.leaderboard import leaderboard, write_metrics
 from whosthat.evaluation.scores import accuracy_by_iou, confused_pairs
 from whosthat.evaluation.twins import twin_species
-from whosthat.records.files import write_csv, write_json
+from whosthat.records.files import write_csv
 from whosthat.records.scores import read_predictions, read_scores
 from whosthat.workspace.layout import Workspace
 from whosthat.workspace.publishing import keep_only, publishing
@@ -30,11 +30,7 @@ def run(workspace: Workspace, params: Params) -> None:
     predictions = {name: read_predictions(workspace, name) for name in params.train}
     settings = params.leaderboard
     tables = {
-        "leaderboard.csv": pd.DataFrame(
-            {"run": run["run"], "model": run["model"], "seed": run["seed"], **test}
-            for run in scores
-            for test in run["tests"]
-        ),
+        "leaderboard.csv": leaderboard(scores),
         "accuracy_by_iou.csv": _stacked({n: accuracy_by_iou(p) for n, p in predictions.items()}),
         "confusions.csv": _stacked(
             {n: confused_pairs(p, settings.confused_pairs) for n, p in predictions.items()}
@@ -42,10 +38,6 @@ def run(workspace: Workspace, params: Params) -> None:
         "twins.csv": twin_species(Shards(workspace.data("silhouettes")), settings.twin_iou),
     }
     with publishing(*map(workspace.result, ["metrics", *tables])) as (metrics, *drafts):
-        metrics.mkdir()
-        for run in scores:  # a file each, so that `dvc metrics show` prints a row each
-            figures = {"validation": round(fmean(run["validation"].values()), 5)}
-            figures |= {test["test"]: test["macro_top1"] for test in run["tests"]}
-            write_json(metrics / f"{run['run']}.json", figures)
+        write_metrics(metrics, scores)
         for draft, table in zip(drafts, tables.values(), strict=True):
             write_csv(draft, table)

@@ -2,40 +2,40 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from whosthat.data.dataset import Dataset
+from whosthat.data.tasks import open_dataset
 from whosthat.deploy.export import export_run, require_agreement
 from whosthat.records.files import sha256_of, write_json
-from whosthat.records.runs import read_record
+from whosthat.records.runs import drop_resume_files, read_record
 from whosthat.tracking.sync import sync_if_possible
 from whosthat.workspace.layout import Workspace
 from whosthat.workspace.publishing import publishing
 
 if TYPE_CHECKING:
-    from whosthat.config.params import Params
-
-EXPORTS = {
-    "released": ("refit", "silhouette.onnx"),
-    "holdout": ("selected", "silhouette-holdout.onnx"),
-}
+    from whosthat.config.params import TaskParams
 
 
-def run(workspace: Workspace, params: Params) -> None:
-    dataset, summary = Dataset(workspace), {}
-    files = [workspace.model(file) for _, file in EXPORTS.values()]
-    with publishing(*files, workspace.result("release.json")) as drafts:
-        for (role, (folder, file)), draft in zip(EXPORTS.items(), drafts, strict=False):
-            model = export_run(workspace.model(folder), draft)
-            record = read_record(workspace.model(folder))
-            summary[role] = {
-                "file": f"models/{file}",
-                "sha256": sha256_of(draft),
-                "run": record.name,
-                "record": record.digest,
-                "agreement": require_agreement(model, draft, dataset, params.release.tolerance),
-            }
-        write_json(drafts[-1], summary)
+def _export(workspace: Workspace, folder: Path, draft: Path, tolerance: float) -> dict[str, Any]:
+    model, record = export_run(folder, draft), read_record(folder)
+    agreement = require_agreement(model, draft, open_dataset(workspace, record.recipe), tolerance)
+    facts = {"sha256": sha256_of(draft), "run": record.name, "record": record.digest}
+    return facts | {"agreement": agreement}
+
+
+def run(workspace: Workspace, params: TaskParams) -> None:
+    refit, selected = workspace.model("refit"), workspace.model("selected")
+    files = workspace.export(), workspace.export("-holdout")
+    with publishing(*files, workspace.result("release.json")) as (released, holdout, summary):
+        facts = held_out = _export(workspace, refit, released, params.release.tolerance)
+        if facts["record"] == read_record(selected).digest:
+            shutil.copyfile(released, holdout)
+        else:
+            held_out = _export(workspace, selected, holdout, params.release.tolerance)
+        names = [{"file": f"models/{file.name}"} for file in files]
+        write_json(summary, {"released": names[0] | facts, "holdout": names[1] | held_out})
     sync_if_possible(workspace)
-    workspace.resume_file(read_record(workspace.model("refit")).fingerprint).unlink(missing_ok=True)
-    print(f"Released {summary['released']['run']} as {summary['released']['file']}.")
+    drop_resume_files(workspace, [refit])
+    print(f"Released {facts['run']} as {names[0]['file']}.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from whosthat.report.page import render_report
+from whosthat.report.silhouette.page import render_report
 from whosthat.workspace.layout import Workspace
 from whosthat.workspace.publishing import publishing
 

@@ -14,10 +14,10 @@ from whosthat.workspace.layout import Workspace
 from whosthat.workspace.publishing import keep_only, publishing
 
 if TYPE_CHECKING:
-    from whosthat.config.params import Params
+    from whosthat.config.params import TaskParams
 
 
-def run(workspace: Workspace, params: Params) -> None:
+def run(workspace: Workspace, params: TaskParams) -> None:
     keep_only(workspace.model("runs"), params.train)
     records = [read_record(workspace.run(name)) for name in sorted(params.train)]
     ranking = [

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from whosthat.data.dataset import GATE, Dataset
 from whosthat.data.shards import Shards
+from whosthat.data.silhouette_set import SilhouetteSet
 from whosthat.data.species import species_names
-from whosthat.records.files import write_json
-from whosthat.validation.gate import check_data, require_passed
+from whosthat.validation.gate import open_gate
+from whosthat.validation.silhouettes import check_silhouettes
 from whosthat.workspace.layout import Workspace
-from whosthat.workspace.publishing import publishing
 
 if TYPE_CHECKING:
     from whosthat.config.params import Params
@@ -19,12 +18,6 @@ if TYPE_CHECKING:
 def run(workspace: Workspace, params: Params) -> None:
     # The rules check each item's bytes, and so can name the images that a damaged shard held.
     raw = Shards(workspace.data("raw"), verify_shards=False)
-    dataset = Dataset(workspace, verify_shards=False)
+    dataset = SilhouetteSet(workspace, verify_shards=False)
     species = list(species_names(workspace.species_table).values())
-    outcomes = check_data(raw, dataset, species, params.split)
-    require_passed(outcomes)
-    passed = [{"rule": o.rule, "meaning": o.meaning, "rows": o.rows} for o in outcomes]
-    with publishing(workspace.result("checks.json"), workspace.data(GATE)) as (checks, gate):
-        write_json(checks, passed)
-        write_json(gate, {"data_digest": dataset.digest})
-    print(f"All {len(outcomes)} rules hold.")
+    open_gate(workspace, check_silhouettes(raw, dataset, species, params.split), dataset.digest)

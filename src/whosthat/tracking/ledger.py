@@ -113,19 +113,20 @@ def _enter_release(workspace: Workspace, summary: Path) -> Entry | None:
     return entry
 
 
-def collect(workspace: Workspace) -> Entry | None:
-    """Enter the runs, scores and released model that lie in a workspace. Returns the release."""
-    for folder in [*workspace.model("runs").glob("[!.]*"), workspace.model("refit")]:
+def collect(workspace: Workspace) -> list[Entry]:
+    """Enter both tasks' runs, scores and released models. Returns the releases."""
+    root, releases = workspace.root, []
+    for folder in [*root.glob("models/**/runs/[!.]*"), *root.glob("models/**/refit")]:
         if (folder / RECORD).exists() and (folder / CHECKPOINT).exists():
             with skipping_damage():
                 _enter_run(workspace, folder)
-    for path in workspace.result("scores").glob("[!.]*.json"):
+    for path in root.glob("results/**/scores/[!.]*.json"):
         with skipping_damage():
             _enter_scores(workspace, path)
-    if (summary := workspace.result("release.json")).exists():
+    for summary in root.glob("results/**/release.json"):
         with skipping_damage():
-            return _enter_release(workspace, summary)
-    return None
+            releases.append(_enter_release(workspace, summary))
+    return [entry for entry in releases if entry]
 
 
 def entries(workspace: Workspace) -> list[Entry]:

@@ -10,20 +10,16 @@ from whosthat.tracking.store import Store
 ALIAS = "released"
 
 
-def _model_name(store: Store) -> str:
-    return f"{store.name}-silhouette"
-
-
 def _version_of(store: Store, run_id: str, sha256: str) -> ModelVersion | None:
     versions = store.client.search_model_versions(f"run_id = '{run_id}'")
     return next((version for version in versions if version.tags.get("sha256") == sha256), None)
 
 
-def register(store: Store, run_id: str, onnx_file: Path, sha256: str) -> None:
+def register(store: Store, task: str, run_id: str, onnx_file: Path, sha256: str) -> None:
     import mlflow.onnx
     import onnx
 
-    client, name, artifact = store.client, _model_name(store), f"model-{sha256[:8]}"
+    client, name, artifact = store.client, f"{store.name}-{task}", f"model-{sha256[:8]}"
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "model"
         mlflow.onnx.save_model(
@@ -41,6 +37,6 @@ def register(store: Store, run_id: str, onnx_file: Path, sha256: str) -> None:
         client.create_model_version(name, source, run_id, tags={"sha256": sha256})
 
 
-def mark_released(store: Store, run_id: str, sha256: str) -> None:
+def mark_released(store: Store, task: str, run_id: str, sha256: str) -> None:
     if version := _version_of(store, run_id, sha256):
-        store.client.set_registered_model_alias(_model_name(store), ALIAS, version.version)
+        store.client.set_registered_model_alias(f"{store.name}-{task}", ALIAS, version.version)

@@ -55,7 +55,8 @@ def open_run(
     else:
         tags = {FINGERPRINT: fingerprint, CLONE: store.clone, "run": name}
         optional = {"mlflow.source.git.commit": origin["commit"], "dvc.exp": origin["experiment"]}
-        rate = "" if recipe["model"] == "template" else f" lr={recipe['lr']:g}"
+        frozen = recipe["model"] == "dinov2" and not recipe["tune_blocks"]
+        rate = "" if frozen or recipe["model"] == "template" else f" lr={recipe['lr']:g}"
         run = store.client.create_run(
             store.experiment,
             start_time=origin["time_ms"],

@@ -3,14 +3,14 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from statistics import fmean
 
 from filelock import FileLock, Timeout
 from mlflow.entities import Run
 
 from whosthat.errors import WhosthatError
 from whosthat.records.files import sha256_of
-from whosthat.records.runs import RECORD, verified_checkpoint
+from whosthat.records.names import marked
+from whosthat.records.runs import RECORD, honest_mean, verified_checkpoint
 from whosthat.tracking import ledger, registry, runs
 from whosthat.tracking.store import Store, server_uri, store_lock
 from whosthat.workspace.layout import Workspace
@@ -79,7 +79,7 @@ def _deliver_training(store: Store, known: list[Run], entry: ledger.Entry) -> Ru
     }
     selected = {f"selected/{name}/macro_top1": score for name, score in record.validation.items()}
     if selected:
-        facts["validation"] = fmean(selected.values())
+        facts["validation"] = honest_mean(record.validation)
     runs.log_metrics(store, run_id, facts | selected)
     for artifact in (checkpoint, entry.folder / RECORD):
         client.log_artifact(run_id, str(artifact))
@@ -92,17 +92,19 @@ def _deliver_later_results(store: Store, run: Run, entry: ledger.Entry, is_relea
     run_id, tags = run.info.run_id, run.data.tags
     if (scores := entry.scores) and tags.get(runs.SCORES) != scores["digest"]:
         values = {
-            f"test/{t['test']}/{key}": t[key] for t in scores["tests"] for key in TEST_METRICS
+            f"test/{marked(t['test'])}/{key}": t[key]
+            for t in scores["tests"]
+            for key in TEST_METRICS
         }
         runs.log_metrics(store, run_id, values)
         store.client.set_tag(run_id, runs.SCORES, scores["digest"])
     if onnx := entry.onnx:
         sha256 = sha256_of(onnx)  # a change to the exporter gives the same run a new file
         if tags.get(runs.REGISTERED) != sha256:
-            registry.register(store, run_id, onnx, sha256)
+            registry.register(store, entry.record.task, run_id, onnx, sha256)
             store.client.set_tag(run_id, runs.REGISTERED, sha256)
         if is_release:
-            registry.mark_released(store, run_id, sha256)
+            registry.mark_released(store, entry.record.task, run_id, sha256)
 
 
 def _deliver(store: Store, known: list[Run], entry: ledger.Entry, is_release: bool) -> None:
@@ -127,7 +129,7 @@ def sync(workspace: Workspace, server: str | None) -> int:
             close_killed(store, known)
             for entry in entries:
                 with ledger.skipping_damage(entry):
-                    _deliver(store, known, entry, entry == released and not is_temporary)
+                    _deliver(store, known, entry, entry in released and not is_temporary)
     return len(entries)
 
 

@@ -39,10 +39,10 @@ def _sampling_grid(
 
 
 def _move(pixels: np.ndarray, limits: Augmentation, rng: np.random.Generator) -> np.ndarray:
-    images = torch.from_numpy(pixels)[:, None].float()
+    images = torch.from_numpy(pixels).view(*pixels.shape[:3], -1).permute(0, 3, 1, 2).float()
     grid = _sampling_grid(len(pixels), pixels.shape[1], limits, rng)
     moved = functional.grid_sample(images, grid, padding_mode="border", align_corners=False)
-    return moved[:, 0].round_().to(torch.uint8).numpy()
+    return moved.round_().to(torch.uint8).permute(0, 2, 3, 1).numpy().reshape(pixels.shape)
 
 
 def augment(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from whosthat.config.data import Tier
-from whosthat.config.training import Recipe
+from whosthat.config.training import Augmentation, Recipe
 from whosthat.data.dataset import Dataset
 from whosthat.training.augment import augment
 
@@ -37,6 +37,9 @@ class Batches:
         """Inputs and targets: this process's part of each batch."""
         rng = np.random.default_rng([self.recipe.seed, epoch, rank + 1])
         for rows in self._order(epoch)[:, rank :: self.recipe.processes]:
-            pixels, is_clean = self.dataset.pixels(rows), self.dataset.is_clean[rows]
-            inputs = augment(pixels, is_clean, self.recipe.augment, self.tiers, rng)
+            if self.recipe.augment == Augmentation():
+                inputs = self.dataset.inputs(rows)
+            else:
+                pixels, is_clean = self.dataset.pixels(rows), self.dataset.is_clean[rows]
+                inputs = augment(pixels, is_clean, self.recipe.augment, self.tiers, rng)
             yield inputs, self.dataset.targets[rows]

@@ -10,22 +10,21 @@ from torch.nn import functional
 
 from whosthat.data.dataset import Dataset
 from whosthat.errors import WhosthatError
-from whosthat.imaging.preprocess import to_input
 
 IMAGES, MOST_STEPS = 32, 400
 
 
 def _sample(dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    """Distinct clean outlines of the first few species, as in the pilot."""
+    """Distinct clean images of the first few classes, as in the pilot."""
     images = dataset.images.iloc[rows]
-    distinct = images[images["tier"] == "clean"].drop_duplicates("outline_hash")
+    distinct = images[images["tier"] == "clean"].drop_duplicates(dataset.distinct_by)
     return distinct.sort_values(["label", "id"]).groupby("label").head(5).index.to_numpy()[:IMAGES]
 
 
 def check_learning(model: nn.Module, dataset: Dataset, rows: np.ndarray) -> dict[str, Any]:
     trial, rows = copy.deepcopy(model).train(), _sample(dataset, rows)
     device = next(trial.parameters()).device
-    inputs = torch.from_numpy(to_input(dataset.pixels(rows))).to(device)
+    inputs = torch.from_numpy(dataset.inputs(rows)).to(device)
     targets = torch.from_numpy(dataset.targets[rows]).to(device)
     optimiser = torch.optim.Adam(trial.parameters(), lr=1e-3)
     for step in range(MOST_STEPS):

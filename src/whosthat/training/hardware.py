@@ -33,7 +33,7 @@ def needs_launch(recipe: Recipe) -> bool:
     return recipe.processes > 1 and not distributed.is_torchelastic_launched()
 
 
-def launch(recipe: Recipe, stage_arguments: list[str]) -> None:
+def launch(recipe: Recipe) -> None:
     """Run this stage again under torchrun, which shares the cores among its processes."""
     threads = max(1, torch.get_num_threads() // recipe.processes)
     command = [
@@ -43,7 +43,7 @@ def launch(recipe: Recipe, stage_arguments: list[str]) -> None:
         f"--nproc-per-node={recipe.processes}",
     ]
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
-    command += ["-m", "whosthat.stages", *stage_arguments]
+    command += ["-m", "whosthat.stages", *sys.argv[1:]]
     if subprocess.run(command, env={**os.environ, "OMP_NUM_THREADS": str(threads)}).returncode:
         raise WhosthatError("a training process failed; its message is above.")
 

@@ -19,8 +19,17 @@ CODE = (
     "imaging/noise.py",
     "imaging/preprocess.py",
     "data/dataset.py",
+    "data/*_set.py",
     "metrics.py",
 )
+
+
+@dataclass(frozen=True)
+class Refit:
+    """A refit trains on every image, so it has nothing to validate on. It follows its run."""
+
+    rates: list[float]  # at the end of each epoch, up to the selected one
+    temperature: float
 
 
 @dataclass(frozen=True)
@@ -30,24 +39,32 @@ class Job:
     dataset: Dataset
     tiers: dict[str, Tier]
     hardware: Hardware
-    # A refit trains on every outline, so it has nothing to validate on. It stops at this epoch.
-    refit_epochs: int | None = None
+    refit: Refit | None = None
 
     @property
     def is_refit(self) -> bool:
-        return self.refit_epochs is not None
+        return self.refit is not None
 
     @cached_property
     def rows(self) -> np.ndarray:
-        return self.dataset.training_rows(self.recipe.stored_noise, all_outlines=self.is_refit)
+        return self.dataset.training_rows(self.recipe.extra_tiers, self.is_refit)
+
+    @cached_property
+    def _setting(self) -> list[object]:
+        package = Path(__file__).parents[1]
+        code = [sha256_of(file) for pattern in CODE for file in sorted(package.glob(pattern))]
+        machine = [torch.__version__, torch.get_num_threads(), str(self.hardware.half)]
+        return [self.dataset.digest, code, machine]
 
     @cached_property
     def fingerprint(self) -> str:
-        package = Path(__file__).parents[1]
-        code = [sha256_of(file) for pattern in CODE for file in sorted(package.glob(pattern))]
         tiers = {name: self.tiers[name].model_dump() for name in self.recipe.augment.noise}
-        machine = [torch.__version__, torch.get_num_threads(), str(self.hardware.half)]
         recipe = self.recipe.model_dump_json()
-        return digest_of(
-            [self.name, recipe, self.refit_epochs, tiers, self.dataset.digest, code, machine]
-        )
+        return digest_of([self.name, recipe, repr(self.refit), tiers, *self._setting])
+
+    @property
+    def encoding(self) -> str:
+        """The part of the fingerprint that decides a frozen network's activations."""
+        keys = {"model", "size", "trim", "tune_blocks", "pretrained"}
+        keys |= set() if self.recipe.pretrained else {"seed"}
+        return digest_of([self.recipe.model_dump(include=keys), *self._setting])

@@ -1,59 +1,95 @@
 """From a job to a run's folder: a checkpoint and its record."""
 
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
+from torch import nn
 
+from whosthat.config.training import ColourRecipe
 from whosthat.models.catalogue import build_model
 from whosthat.models.checkpoint import ModelCard, channels_last, save_checkpoint, weights_of
+from whosthat.models.dinov2 import Dinov2, Top
 from whosthat.models.inference import input_batches
 from whosthat.models.template import Template
 from whosthat.records.files import sha256_of
 from whosthat.records.runs import CHECKPOINT, RunRecord, write_record
+from whosthat.training.activations import Activations
 from whosthat.training.job import Job
 from whosthat.training.resume import Progress
-from whosthat.training.selection import validate
+from whosthat.training.ridge import fit_head
+from whosthat.training.selection import fitted_temperature, validate
 from whosthat.training.trainer import HistoryListener, Trainer
+from whosthat.workspace.layout import Workspace
 from whosthat.workspace.publishing import publishing
 
 
-def initial_model(job: Job) -> torch.nn.Module:
+def initial_model(job: Job) -> nn.Module:
     torch.manual_seed(job.recipe.seed)
     recipe, dataset = job.recipe, job.dataset
-    model = build_model(recipe.model, len(dataset.labels), dataset.side, recipe.pretrained)
+    model = build_model(
+        recipe.model, len(dataset.labels), dataset.side, recipe.pretrained, bool(dataset.colour)
+    )
     return channels_last(model.to(job.hardware.device))
 
 
-def _remember(job: Job, template: Template) -> Progress:
-    dataset = job.dataset
-    rows = job.rows[dataset.is_clean[job.rows]]
-    batches = map(torch.from_numpy, input_batches(dataset, rows))
-    template.remember(batches, torch.from_numpy(dataset.targets[rows]))
+def _remember(job: Job, template: Template) -> None:
+    rows = job.rows[job.dataset.is_clean[job.rows]]
+    batches = map(torch.from_numpy, input_batches(job.dataset, rows))
+    template.remember(batches, torch.from_numpy(job.dataset.targets[rows]))
     template.to(job.hardware.device)
-    scores = {} if job.is_refit else validate(template, dataset, job.recipe.validate_on)
-    return Progress({}, [{"epoch": 1, **scores}], 1, weights_of(template))
+
+
+def _on_activations(job: Job, model: Dinov2, cache: Path) -> tuple[Job, Top]:
+    """The same job for the top of the network alone, with its head fitted."""
+    recipe = job.recipe
+    assert isinstance(recipe, ColourRecipe)
+    activations = Activations(job.dataset, model, recipe.tune_blocks, cache / job.encoding)
+    validation = {} if job.is_refit else job.dataset.sets("validation", recipe.validate_on)
+    activations.prepare(np.concatenate([job.rows, *validation.values()]))
+    fit_head(model.head, activations.summaries, job.rows, job.dataset.targets, recipe.ridge)
+    return replace(job, dataset=activations), Top(model, recipe.tune_blocks, recipe.patch_share)
+
+
+def _fit(job: Job, learner: nn.Module, resume_path: Path, listener: HistoryListener) -> Progress:
+    if isinstance(learner, Template):
+        _remember(job, learner)
+    elif not isinstance(learner, Top) or learner.blocks:
+        progress = Trainer(job, learner, resume_path).fit(listener)
+        if job.hardware.leads:
+            learner.load_state_dict(progress.selected_weights)
+        return progress
+    scores = {} if job.is_refit else validate(learner, job.dataset, job.recipe.validate_on)
+    return Progress({}, [{"epoch": 1, **scores}], 1)
 
 
 def train_run(
     job: Job,
-    model: torch.nn.Module,
+    model: nn.Module,
     folder: Path,
-    resume_path: Path,
+    workspace: Workspace,
     listener: HistoryListener = lambda history: None,
 ) -> None:
-    if isinstance(model, Template):
-        progress = _remember(job, model)
-    else:
-        progress = Trainer(job, model, resume_path).fit(listener)
+    learner = model
+    if isinstance(model, Dinov2):
+        job, learner = _on_activations(job, model, workspace.activations)
+    progress = _fit(job, learner, workspace.resume_file(job.fingerprint), listener)
     if not job.hardware.leads:
         return
     dataset, selected = job.dataset, progress.history[progress.selected_epoch - 1]
     card = ModelCard(
-        job.recipe.model, dataset.side, dataset.labels, dataset.numbers, dataset.digest
+        job.recipe.model,
+        dataset.side,
+        dataset.labels,
+        dataset.numbers,
+        dataset.digest,
+        job.refit.temperature if job.refit else fitted_temperature(learner, dataset, job.recipe),
+        dataset.colour,
     )
     with publishing(folder) as (draft,):
         draft.mkdir()
-        save_checkpoint(draft / CHECKPOINT, progress.selected_weights, card)
+        save_checkpoint(draft / CHECKPOINT, weights_of(model), card)
         record = RunRecord(
             name=job.name,
             recipe=job.recipe.model_dump(mode="json"),

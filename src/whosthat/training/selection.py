@@ -6,8 +6,9 @@ from torch import nn
 
 from whosthat.config.training import Recipe
 from whosthat.data.dataset import Dataset
-from whosthat.metrics import macro_accuracy
+from whosthat.metrics import best_temperature, macro_accuracy
 from whosthat.models.inference import logit_batches
+from whosthat.records.names import COPIED_LEAKED
 
 
 def validate(model: nn.Module, dataset: Dataset, names: list[str]) -> dict[str, float]:
@@ -25,7 +26,13 @@ def validate(model: nn.Module, dataset: Dataset, names: list[str]) -> dict[str, 
 
 def merit(scores: dict[str, float], recipe: Recipe) -> float:
     """Higher is better."""
-    if recipe.keep == "lowest-familiar-loss":
-        familiar = [name for name in recipe.validate_on if name.startswith("familiar-")]
-        return -sum(scores[f"val/{name}/loss"] for name in familiar)
-    return sum(scores[f"val/{name}/macro_top1"] for name in recipe.validate_on)
+    if recipe.keep == "highest-accuracy":
+        return sum(scores[f"val/{name}/macro_top1"] for name in recipe.deciding_sets)
+    return -sum(scores[f"val/{name}/loss"] for name in recipe.deciding_sets)
+
+
+def fitted_temperature(model: nn.Module, dataset: Dataset, recipe: Recipe) -> float:
+    honest = [name for name in recipe.validate_on if name != COPIED_LEAKED]
+    rows = np.concatenate(list(dataset.sets("validation", honest).values()))
+    logits = np.concatenate(list(logit_batches(model, dataset, rows)))
+    return best_temperature(logits, dataset.targets[rows])

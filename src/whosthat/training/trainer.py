@@ -15,6 +15,7 @@ from torch.nn.parallel import DistributedDataParallel
 from whosthat.errors import WhosthatError
 from whosthat.models.checkpoint import weights_of
 from whosthat.progress import track
+from whosthat.training import schedule
 from whosthat.training.batches import Batches
 from whosthat.training.checks import check_learning
 from whosthat.training.job import Job
@@ -22,14 +23,6 @@ from whosthat.training.resume import Progress, ResumeFile
 from whosthat.training.selection import merit, validate
 
 HistoryListener = Callable[[list[dict[str, float]]], None]
-
-
-def schedule(step: int, steps: int, warmup: float) -> float:
-    """Share of the peak learning rate: a linear rise, then half a cosine."""
-    rising = round(steps * warmup)
-    if step < rising:
-        return (step + 1) / rising
-    return (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
 
 
 class Trainer:
@@ -47,10 +40,16 @@ class Trainer:
     def fit(self, listener: HistoryListener) -> Progress:
         job, progress = self.job, self._start()
         network = DistributedDataParallel(self.model) if job.recipe.processes > 1 else self.model
-        first, last = len(progress.history) + 1, job.refit_epochs or job.recipe.epochs
+        first, last = (
+            len(progress.history) + 1,
+            len(job.refit.rates) if job.refit else job.recipe.epochs,
+        )
         started = time.monotonic()
         for epoch in range(first, last + 1):
-            scores = self._train_epoch(network, epoch)
+            history = self._leaders_history(progress)
+            if not job.refit and schedule.out_of_patience(history, job.recipe):
+                break
+            scores = self._train_epoch(network, epoch, history)
             if job.hardware.leads:
                 self._finish_epoch(progress, epoch, scores)
                 left = (time.monotonic() - started) / (epoch - first + 1) * (last - epoch)
@@ -70,7 +69,24 @@ class Trainer:
             return Progress()
         return Progress(checks=check_learning(self.model, job.dataset, job.rows))
 
-    def _train_epoch(self, network: nn.Module, epoch: int) -> dict[str, float]:
+    def _leaders_history(self, progress: Progress) -> schedule.History:
+        """Only the first process validates, but all must slow down and stop together."""
+        parcel = [progress.history]
+        if self.job.recipe.processes > 1:
+            distributed.broadcast_object_list(parcel)
+        return parcel[0]
+
+    def _rate(self, step: int, history: schedule.History) -> float:
+        recipe, steps = self.job.recipe, self.batches.steps
+        if recipe.lr_patience is None:
+            return recipe.lr * schedule.cosine(step, recipe.epochs * steps, recipe.warmup)
+        if self.job.refit:
+            return self.job.refit.rates[step // steps]
+        return recipe.lr * schedule.plateau(history, recipe, recipe.lr_patience)
+
+    def _train_epoch(
+        self, network: nn.Module, epoch: int, history: schedule.History
+    ) -> dict[str, float]:
         recipe, hardware, steps = self.job.recipe, self.job.hardware, self.batches.steps
         seeds = np.random.SeedSequence([recipe.seed, epoch, hardware.rank])
         torch.manual_seed(int(seeds.generate_state(1)[0]))  # for dropout
@@ -80,7 +96,7 @@ class Trainer:
         network.train()
         totals = torch.zeros(2, device=hardware.device)
         for step, batch in enumerate(batches, start=(epoch - 1) * steps):
-            lr = recipe.lr * schedule(step, recipe.epochs * steps, recipe.warmup)
+            lr = self._rate(step, history)
             inputs, targets = (torch.from_numpy(part).to(hardware.device) for part in batch)
             totals += self._step(network, inputs, targets, lr)
         if recipe.processes > 1:

@@ -1,5 +1,6 @@
 """Runs the rules as Great Expectations suites, and names what broke them."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,12 +8,12 @@ import great_expectations as gx
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
-from whosthat.config.data import SplitSettings
-from whosthat.data.dataset import Dataset
-from whosthat.data.shards import Shards
+from whosthat.data.dataset import GATE
 from whosthat.errors import WhosthatError
-from whosthat.validation import tables
-from whosthat.validation.rules import Rule, all_rules
+from whosthat.records.files import write_json
+from whosthat.validation.rules import Rule
+from whosthat.workspace.layout import Workspace
+from whosthat.workspace.publishing import publishing
 
 FILES_NAMED = 8
 
@@ -42,19 +43,11 @@ def _run_suite(context: Any, name: str, table: pd.DataFrame, rules: list[Rule]) 
     return outcomes
 
 
-def check_data(
-    raw: Shards, dataset: Dataset, species: list[str], settings: SplitSettings
-) -> list[Outcome]:
-    builders = {
-        "stored": lambda: tables.stored_table([raw, dataset.silhouettes, dataset.noise]),
-        "outlines": lambda: tables.outlines_table(dataset.silhouettes),
-        "labels": lambda: tables.labels_table(raw, dataset),
-        "splits": lambda: tables.splits_table(dataset),
-    }
+def run_rules(rules: list[Rule], tables: Mapping[str, Callable[[], pd.DataFrame]]) -> list[Outcome]:
     context = gx.get_context(mode="ephemeral")
     context.variables.progress_bars = ProgressBarsConfig(globally=False)
-    rules, outcomes = all_rules(species, settings), []
-    for name, build in builders.items():
+    outcomes = []
+    for name, build in tables.items():
         outcomes += _run_suite(context, name, build(), [r for r in rules if r.table == name])
     return outcomes
 
@@ -70,3 +63,12 @@ def require_passed(outcomes: list[Outcome]) -> None:
         lines.append("A shard is damaged. Run `whosthat repair`, then `dvc pull` or `dvc repro`.")
     if lines:
         raise WhosthatError("\n".join(["the data failed validation.", *lines]))
+
+
+def open_gate(workspace: Workspace, outcomes: list[Outcome], data_digest: str) -> None:
+    require_passed(outcomes)
+    passed = [{"rule": o.rule, "meaning": o.meaning, "rows": o.rows} for o in outcomes]
+    with publishing(workspace.result("checks.json"), workspace.data(GATE)) as (checks, gate):
+        write_json(checks, passed)
+        write_json(gate, {"data_digest": data_digest})
+    print(f"All {len(outcomes)} rules hold.")

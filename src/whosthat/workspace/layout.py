@@ -8,19 +8,30 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Workspace:
     root: Path
+    task: str = "silhouette"
+    results: str = "results"
+
+    def colour(self, beside_silhouettes: bool) -> "Workspace":
+        return Workspace(self.root, "colour", "results/colour" if beside_silhouettes else "results")
+
+    def _own(self, folder: str) -> Path:
+        return self.root / folder / ("colour" if self.task == "colour" else "")
 
     @property
     def params(self) -> Path:
         return self.root / "params.yaml"
 
     def data(self, name: str) -> Path:
-        return self.root / "data" / name
+        return self._own("data") / name
 
     def model(self, name: str) -> Path:
-        return self.root / "models" / name
+        return self._own("models") / name
 
     def result(self, name: str) -> Path:
-        return self.root / "results" / name
+        return self.root / self.results / name
+
+    def export(self, suffix: str = "") -> Path:
+        return self.root / "models" / f"{self.task}{suffix}.onnx"
 
     def run(self, name: str) -> Path:
         return self.model("runs") / name
@@ -54,6 +65,10 @@ class Workspace:
     @property
     def pipeline(self) -> str:
         return "default" if self.root == self.checkout else self.root.name
+
+    @property
+    def activations(self) -> Path:
+        return self.state / "activations" / self.pipeline
 
     def training_lock(self, fingerprint: str) -> Path:
         return self.state / "training" / f"{fingerprint}.lock"

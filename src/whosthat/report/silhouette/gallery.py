@@ -1,6 +1,5 @@
 """Pictures for the report, and the rules by which they are chosen."""
 
-import base64
 import io
 from typing import Any
 
@@ -8,13 +7,10 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from whosthat.report.evidence import Evidence
+from whosthat.report.common.rendering import embedded
+from whosthat.report.silhouette.evidence import Evidence
 
 RUNS_PER_CARD = 2
-
-
-def png_address(png: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
 class Gallery:
@@ -27,7 +23,7 @@ class Gallery:
         pixels = self.evidence.dataset.pixels(np.array([self.images.at[image_id, "row"]]))[0]
         file = io.BytesIO()
         Image.fromarray(pixels[:, ::-1] if mirrored else pixels).save(file, "PNG")
-        return png_address(file.getvalue())
+        return embedded(file.getvalue())
 
     def _guesses(self, image_id: str) -> list[dict[str, Any]]:
         guesses = []

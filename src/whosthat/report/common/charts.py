@@ -1,4 +1,4 @@
-"""The report's charts, as embedded PNG files. A run has the same colour in all of them."""
+"""The reports' charts, as embedded PNG files. A run has the same colour in all of them."""
 
 import io
 
@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from whosthat.report.evidence import Evidence
-from whosthat.report.gallery import png_address
+from whosthat.records.names import marked
+from whosthat.report.common.evidence import RunEvidence
+from whosthat.report.common.rendering import embedded
 
 
-def _panels(count: int) -> tuple[Figure, list[Axes]]:
+def panels_of(count: int) -> tuple[Figure, list[Axes]]:
     figure = Figure(figsize=(11, 3.5), layout="constrained")
     panels = list(figure.subplots(1, count, squeeze=False)[0])
     for panel in panels:
@@ -22,22 +23,22 @@ def _panels(count: int) -> tuple[Figure, list[Axes]]:
     return figure, panels
 
 
-def _as_accuracy(panel: Axes, title: str) -> None:
+def as_accuracy(panel: Axes, title: str) -> None:
     panel.set(title=title, ylim=(0, 1.03))
     panel.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def _finish(figure: Figure, legend_from: Axes) -> str:
+def finish(figure: Figure, legend_from: Axes) -> str:
     handles, labels = legend_from.get_legend_handles_labels()
     if handles:
         figure.legend(handles, labels, loc="outside lower center", ncols=6, frameon=False)
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=130, metadata={"Software": None})
-    return png_address(file.getvalue())
+    return embedded(file.getvalue())
 
 
-def scores_chart(evidence: Evidence) -> str:
-    figure, (panel,) = _panels(1)
+def scores_chart(evidence: RunEvidence) -> str:
+    figure, (panel,) = panels_of(1)
     tests, width = evidence.leaderboard["test"].unique(), 0.8 / len(evidence.runs)
     for place, run in enumerate(evidence.runs):
         rows = evidence.leaderboard[evidence.leaderboard["run"] == run].set_index("test").loc[tests]
@@ -45,20 +46,21 @@ def scores_chart(evidence: Evidence) -> str:
         errors = np.maximum([score - rows["ci_low"], rows["ci_high"] - score], 0)
         positions = np.arange(len(tests)) - 0.4 + width * (place + 0.5)
         panel.bar(positions, score, width, yerr=errors, label=run, color=f"C{place}")
-    panel.set_xticks(range(len(tests)), [test.replace("-", "\n", 1) for test in tests])
-    _as_accuracy(panel, "Macro top-1, with 95% intervals")
-    return _finish(figure, panel)
+    panel.set_xticks(range(len(tests)), [marked(test).replace("-", "\n", 1) for test in tests])
+    as_accuracy(panel, "Macro top-1, with 95% intervals")
+    return finish(figure, panel)
 
 
-def curves_chart(evidence: Evidence) -> str:
-    sets = evidence.selection["validate_on"]
-    figure, (losses, *panels) = _panels(1 + len(sets))
+def curves_chart(evidence: RunEvidence, sets: list[str]) -> str:
+    figure, (losses, *panels) = panels_of(1 + len(sets))
     losses.set_title("Training loss")
     for place, (run, record) in enumerate(evidence.records.items()):
         history, colour = pd.DataFrame(record.history).set_index("epoch"), f"C{place}"
         if "train/loss" in history:
             losses.plot(history["train/loss"], ".-", color=colour)
         for panel, name in zip(panels, sets, strict=True):
+            if name not in record.validation:
+                continue
             scores = history[f"val/{name}/macro_top1"]
             if "train/loss" in history:
                 panel.plot(scores, ".-", label=run, color=colour)
@@ -72,23 +74,8 @@ def curves_chart(evidence: Evidence) -> str:
                 )
             else:
                 panel.axhline(scores.iloc[0], linestyle="--", label=run, color=colour)
-            _as_accuracy(panel, f"Validation: {name}")
+            as_accuracy(panel, f"Validation: {name}")
     for panel in (losses, *panels):
         panel.set_xlabel("Epoch")
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
-    return _finish(figure, panels[0])
-
-
-def overlap_chart(evidence: Evidence) -> str:
-    figure, (counts, panel) = _panels(2)
-    images = evidence.dataset.images
-    overlaps = images.loc[(images["side"] == "test") & (images["tier"] == "clean"), "nearest_iou"]
-    counts.hist(overlaps, np.linspace(0, 1, 41).tolist(), color="0.45")
-    counts.set(title="Withheld test outlines", xlabel="IoU with the nearest training outline")
-    for place, run in enumerate(evidence.runs):
-        bands = evidence.accuracy_by_iou[evidence.accuracy_by_iou["run"] == run]
-        middles = (bands["iou_from"] + bands["iou_to"]) / 2
-        panel.plot(middles, bands["top1"], ".-", label=run, color=f"C{place}")
-    panel.set_xlabel("IoU with the nearest training outline")
-    _as_accuracy(panel, "Top-1 on withheld-clean")
-    return _finish(figure, panel)
+    return finish(figure, panels[0])

@@ -1,28 +1,41 @@
-"""The tables that the rules look at. Each has an `id` that names the file to blame."""
+"""What must be true of silhouettes, their noisy copies and their split."""
 
-import hashlib
-
+import great_expectations.expectations as gxe
 import numpy as np
 import pandas as pd
 
-from whosthat.data.dataset import Dataset
+from whosthat.config.data import SplitSettings
 from whosthat.data.shards import Shards
+from whosthat.data.silhouette_set import SilhouetteSet
 from whosthat.imaging.silhouette import outline_hash
+from whosthat.validation import rules
+from whosthat.validation.gate import Outcome, run_rules
+from whosthat.validation.rules import Rule
+
+
+def silhouette_rules(species: list[str], settings: SplitSettings) -> list[Rule]:
+    hashed, inherited = rules.equal("outline_hash", "found"), rules.equal("label", "parent_label")
+    one_split = rules.at_most_one("splits_of_instance")
+    found = [
+        rules.stored_bytes(),
+        Rule("hashes.outlines", "outline hashes match the stored silhouettes", "outlines", hashed),
+        *rules.label_rules("labels", species),
+        Rule("labels.inherited", "a child has its parent's label", "labels", inherited),
+        *rules.split_rules("outline"),
+        Rule("splits.noise", "no noise instance is in two splits", "splits", one_split),
+    ]
+    if settings.grouping == "near":
+        limit = settings.group_iou
+        meaning = f"withheld outlines have IoU below {limit} with their species' training outlines"
+        far = gxe.ExpectColumnValuesToBeBetween(
+            column="nearest_iou", max_value=limit, strict_max=True
+        )
+        found.append(Rule("splits.distance", meaning, "splits", far))
+    return found
 
 
 def _lookup(table: pd.DataFrame, column: str) -> pd.Series:
     return table.drop_duplicates("id").set_index("id")[column]
-
-
-def stored_table(stores: list[Shards]) -> pd.DataFrame:
-    tables = []
-    for store in stores:
-        rows = store.manifest
-        shards = {n: store.shard_path(n) for n in rows["shard"].unique()}
-        places = rows["shard"].map({n: f"{p.parent.name}/{p.name}" for n, p in shards.items()})
-        found = [hashlib.sha256(content).hexdigest() for content in store]
-        tables.append(rows[["id", "sha256"]].assign(id=rows["id"] + " in " + places, found=found))
-    return pd.concat(tables, ignore_index=True)
 
 
 def outlines_table(silhouettes: Shards) -> pd.DataFrame:
@@ -30,7 +43,7 @@ def outlines_table(silhouettes: Shards) -> pd.DataFrame:
     return silhouettes.manifest[["id", "outline_hash"]].assign(found=found)
 
 
-def labels_table(raw: Shards, dataset: Dataset) -> pd.DataFrame:
+def labels_table(raw: Shards, dataset: SilhouetteSet) -> pd.DataFrame:
     """A raw file stands as its own parent. A missing parent leaves `parent_label` null."""
     files, outlines, noise = raw.manifest, dataset.silhouettes.manifest, dataset.noise.manifest
     lineage = [
@@ -41,7 +54,7 @@ def labels_table(raw: Shards, dataset: Dataset) -> pd.DataFrame:
     return pd.concat([rows[["id", "label", "parent_label"]] for rows in lineage], ignore_index=True)
 
 
-def splits_table(dataset: Dataset) -> pd.DataFrame:
+def splits_table(dataset: SilhouetteSet) -> pd.DataFrame:
     """Descent comes from the manifests, so that a faulty splitter cannot vouch for itself."""
     outlines, noise = dataset.silhouettes.manifest, dataset.noise.manifest
     stored = pd.concat(
@@ -74,5 +87,17 @@ def splits_table(dataset: Dataset) -> pd.DataFrame:
         splits.groupby(table["stored_sha256"]).transform("nunique"),
     )
     trains = ~noisy & (table["split"] == "train")
-    table["training_outlines"] = trains.groupby(table["label"]).transform("sum")
+    table["training_images"] = trains.groupby(table["label"]).transform("sum")
     return table
+
+
+def check_silhouettes(
+    raw: Shards, dataset: SilhouetteSet, species: list[str], settings: SplitSettings
+) -> list[Outcome]:
+    tables = {
+        "stored": lambda: rules.stored_table([raw, dataset.silhouettes, dataset.noise]),
+        "outlines": lambda: outlines_table(dataset.silhouettes),
+        "labels": lambda: labels_table(raw, dataset),
+        "splits": lambda: splits_table(dataset),
+    }
+    return run_rules(silhouette_rules(species, settings), tables)

@@ -1,0 +1,47 @@
+"""The one hand-written `dvc.yaml`, and the copies of it that other pipelines run."""
+
+import io
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+PACKAGE = Path(__file__).parents[1]
+STARTER = PACKAGE / "project" / "starter"
+CODE = "${code}/"
+
+
+def read_stages(path: Path = STARTER / "stages.yaml") -> dict[str, Any]:
+    return YAML(typ="safe", pure=True).load(path)
+
+
+def body_of(stage: dict[str, Any]) -> dict[str, Any]:
+    return stage.get("do", stage)
+
+
+def _section_of(stage: str) -> str:
+    if stage in ("fetch", "ingest"):
+        return "fetch"
+    return "colour" if stage.startswith("colour-") else "silhouettes"
+
+
+def for_sections(pipeline: dict[str, Any], sections: Collection[str]) -> dict[str, Any]:
+    """Only the stages and plots that a `params.yaml` with these sections has."""
+    variables = {key: value for entry in pipeline["vars"] for key, value in entry.items()}
+    if "silhouettes" not in sections:
+        variables["colour_results"] = "results"
+    stages = {n: stage for n, stage in pipeline["stages"].items() if _section_of(n) in sections}
+    plots = [
+        plot
+        for plot in pipeline["plots"]
+        if ("colour" if "${colour_results}" in str(plot) else "silhouettes") in sections
+    ]
+    return {"vars": [variables], "plots": plots, "stages": stages}
+
+
+def as_text(pipeline: dict[str, Any]) -> str:
+    writer, text = YAML(), io.StringIO()
+    writer.indent(sequence=4, offset=2)
+    writer.dump(pipeline, text)
+    return text.getvalue()

@@ -1,0 +1,85 @@
+"""Files to stored pictures: from the ingested sources, or from a user's folder."""
+
+import hashlib
+import io
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from whosthat.config.colour import PictureSettings
+from whosthat.data.folders import files_in, places_of, read_file
+from whosthat.data.shards import Item, Shards
+from whosthat.data.species import with_region
+from whosthat.errors import WhosthatError
+from whosthat.imaging.decode import UnreadableImage
+from whosthat.imaging.picture import picture_of, pixel_hash
+from whosthat.machine import parallel_map
+from whosthat.progress import track
+
+Rejections = list[dict[str, str]]
+
+
+def _stored(side: int, file: Path | bytes) -> tuple[dict[str, Any], bytes] | str:
+    """The picture as a PNG file, or the reason why there is none."""
+    try:
+        content = read_file(file) if isinstance(file, Path) else file
+        picture = picture_of(content, side)
+    except UnreadableImage as error:
+        return str(error)
+    png = io.BytesIO()
+    picture.save(png, "PNG", compress_level=1, icc_profile=None)
+    hashes = {"file_sha256": hashlib.sha256(content).hexdigest(), "pixel_hash": pixel_hash(picture)}
+    return {"bound": side, **hashes}, png.getvalue()
+
+
+def _pictures(
+    rows: list[dict[str, Any]], files: Iterator[Path | bytes], side: int, rejected: Rejections
+) -> Iterator[Item]:
+    outcomes = track(parallel_map(partial(_stored, side), files), len(rows), "Reading pictures")
+    for row, outcome in zip(rows, outcomes, strict=True):
+        if isinstance(outcome, str):
+            rejected.append({"file": row["id"], "reason": outcome})
+        else:
+            yield row | outcome[0], outcome[1]
+
+
+def pictures_of_sources(
+    raw: Shards, settings: PictureSettings, rejected: Rejections
+) -> Iterator[Item]:
+    """An extra source adds no class of its own."""
+    files = raw.manifest
+    table = files[["id", "species", "credit"]].assign(
+        label=list(map(with_region, files["label"], files["form"])),
+        given=None,
+        extra=files["source"].isin(settings.extra_sources),
+    )
+    wanted = table["label"].isin(table.loc[~table["extra"], "label"])
+    contents = (content for content, keep in zip(raw, wanted, strict=True) if keep)
+    return _pictures(table[wanted].to_dict("records"), contents, settings.size, rejected)
+
+
+def pictures_of_folder(folder: Path, side: int, rejected: Rejections) -> Iterator[Item]:
+    files = files_in(folder)
+    places = dict(zip(files, places_of(list(files)), strict=True))
+    has_splits = any(place.split for place in places.values())
+    rows: list[dict[str, Any]] = []
+    for name, place in places.items():
+        if has_splits and place.split is None:
+            rejected.append({"file": name, "reason": "it is outside the split folders"})
+        elif place.label is None:
+            rejected.append({"file": name, "reason": "it is in no class folder"})
+        else:
+            row = {"id": name, "species": 0, "credit": "", "label": place.label}
+            rows.append(row | {"given": place.split, "extra": False})
+    return _pictures(rows, (files[row["id"]] for row in rows), side, rejected)
+
+
+def require_classes(manifest: pd.DataFrame) -> None:
+    if manifest["label"].nunique() < 2:
+        raise WhosthatError(
+            f"all readable images are in the class `{manifest['label'].iloc[0]}`. "
+            "Put each of two or more classes in a folder of its own."
+        )
