@@ -449,6 +449,7 @@ stages:
       - ${code}/config/colour.py
       - ${code}/data/folders.py
       - ${code}/data/pictures.py
+      - ${code}/data/places.py
       - ${code}/data/shards.py
       - ${code}/data/species.py
       - ${code}/imaging/decode.py

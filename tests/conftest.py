@@ -88,7 +88,7 @@ def prepared(once, package):
 
     from support.project import Project, small_params
 
-    from whosthat.config.params import load_params
+    from whosthat.config.loading import load_params
 
     def prepare(folder):
         workspace = Project.create(folder / "project", small_params(package), git=False).workspace
@@ -100,13 +100,38 @@ def prepared(once, package):
 
 @pytest.fixture(scope="session")
 def settings_of(prepared):
-    from whosthat.config.params import load_params
+    from whosthat.config.loading import load_params
 
     return load_params(prepared.workspace.params)
 
 
 @pytest.fixture(scope="session")
 def dataset(prepared):
-    from whosthat.data.dataset import Dataset
+    from whosthat.data.silhouette_set import SilhouetteSet
 
-    return Dataset(prepared.workspace)
+    return SilhouetteSet(prepared.workspace)
+
+
+@pytest.fixture(scope="session")
+def pictured(once):
+    """A colour workspace after its split, made in this process, and its parameters. For reading."""
+    from importlib import import_module
+
+    from support.photos import HUES, class_folders
+
+    from whosthat.config.loading import load_params
+    from whosthat.project.starting import start_project
+    from whosthat.workspace.layout import Workspace
+
+    def opened(folder):
+        workspace = Workspace(folder / "project").colour(False)
+        params = load_params(workspace.params).colour
+        split = params.split.model_copy(update={"copied": 3, "leaked_tests": ["copied"]})
+        return workspace, params.model_copy(update={"split": split})
+
+    def prepare(folder):
+        start_project(folder / "project", class_folders(folder / "in", {h: h for h in HUES}, 12))
+        for stage in ("pictures", "duplicates", "split"):
+            import_module(f"whosthat.stages.colour.{stage}").run(*opened(folder))
+
+    return opened(once("pictured", prepare))

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from support.project import flip_byte
 
-from whosthat.data.dataset import Dataset
 from whosthat.data.shards import Shards
+from whosthat.data.silhouette_set import SilhouetteSet
 from whosthat.data.species import species_names
+from whosthat.data.tasks import validated_dataset
 from whosthat.errors import WhosthatError
-from whosthat.validation.gate import check_data, require_passed
-from whosthat.validation.rules import all_rules
+from whosthat.validation.gate import require_passed
+from whosthat.validation.silhouettes import check_silhouettes, silhouette_rules
 
 
 def first(table, query):
@@ -87,9 +88,9 @@ FAULTS = [
 @pytest.fixture
 def gate(prepared, settings_of, tmp_path):
     workspace = prepared.copy(tmp_path / "copy").workspace
-    raw, data = Shards(workspace.data("raw")), Dataset(workspace)
+    raw, data = Shards(workspace.data("raw")), SilhouetteSet(workspace)
     species = list(species_names(workspace.species_table).values())
-    return raw, data, lambda: check_data(raw, data, species, settings_of.split)
+    return raw, data, lambda: check_silhouettes(raw, data, species, settings_of.split)
 
 
 def test_sound_data_passes(gate):
@@ -109,10 +110,12 @@ def test_a_planted_fault_names_its_rule_and_file(gate, rule, plant):
 
 
 def test_every_rule_has_a_planted_fault(settings_of):
-    assert {rule.name for rule in all_rules(["A"], settings_of.split)} == {r for r, _ in FAULTS}
+    assert {rule.name for rule in silhouette_rules(["A"], settings_of.split)} == {
+        r for r, _ in FAULTS
+    }
 
 
 def test_training_refuses_data_that_the_gate_has_not_seen(prepared, dataset):
     with pytest.raises(WhosthatError, match="has not passed validation"):
-        Dataset.validated(prepared.workspace)
+        validated_dataset(prepared.workspace, {})
     assert np.all(dataset.targets >= 0)

@@ -4,7 +4,7 @@ from PIL import Image, ImageOps
 from support.project import REPOSITORY
 from support.sprites import encode, gif, picture, svg
 
-from whosthat.config.params import load_params
+from whosthat.config.loading import load_params
 from whosthat.imaging.decode import UnreadableImage, count_frames, read_frames
 from whosthat.imaging.noise import add_noise
 from whosthat.imaging.overlap import iou, pack

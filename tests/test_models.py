@@ -1,10 +1,14 @@
+import json
 import pickle
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import torch
+from safetensors.torch import save_file
 
+from whosthat.deploy.runtime import OnnxModel
 from whosthat.errors import WhosthatError
 from whosthat.models.catalogue import MODELS, build_model
 from whosthat.models.checkpoint import load_checkpoint
@@ -51,3 +55,29 @@ def test_a_pickle_in_place_of_a_checkpoint_is_never_run(tmp_path):
     with pytest.raises(WhosthatError, match="not a safetensors checkpoint"):
         load_checkpoint(tmp_path / "checkpoint.safetensors")
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_checkpoint_in_format_1_opens(tmp_path):
+    card = {
+        "model": "swift",
+        "side": 48,
+        "labels": ["A", "B"],
+        "numbers": [1, 2],
+        "data_digest": "0",
+    }
+    header = json.dumps({"format": "whosthat-checkpoint", "version": 1, **card})
+    weights = build_model("swift", 2, 48).state_dict()
+    save_file(weights, tmp_path / "old.safetensors", {"whosthat": header})
+    model, found = load_checkpoint(tmp_path / "old.safetensors")
+    assert vars(found) == card | {"temperature": 1, "colour": None}
+    assert all(torch.equal(weights[name], tensor) for name, tensor in model.state_dict().items())
+
+
+def test_an_onnx_file_in_format_1_opens(tmp_path):
+    text = '<ir_version: 10, opset_import: ["" : 18]> old (float[n] pixels) => (float[n] logits)'
+    model = onnx.parser.parse_model(text + "{logits = Neg(pixels)}")
+    card = {"format": "whosthat-onnx", "version": 1, "labels": ["A"]}
+    onnx.helper.set_model_props(model, {"whosthat": json.dumps(card)})
+    onnx.save(model, tmp_path / "old.onnx")
+    opened = OnnxModel(tmp_path / "old.onnx")
+    assert (opened.metadata, opened.logits(np.ones(1, np.float32))) == (card, -1)

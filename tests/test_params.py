@@ -2,7 +2,7 @@ import pytest
 from ruamel.yaml import YAML
 from support.project import REPOSITORY
 
-from whosthat.config.params import load_params
+from whosthat.config.loading import load_params
 from whosthat.errors import WhosthatError
 
 DEFAULT = (REPOSITORY / "params.yaml").read_text()
@@ -25,6 +25,12 @@ DEFAULT = (REPOSITORY / "params.yaml").read_text()
         ("train.swift.validate_on", ["familiar-hard"], "`select` also needs"),
         ("train.swift.augment.noise", {"hard": 0.6, "moderate": 0.6}, "more than 1"),
         ("train.swift.processes", 7, "must divide evenly"),
+        ("colour.split.leak", "repair", "did you mean `leaks`?"),
+        ("colour.train.dinov2.size", 100, "multiples of 14"),
+        ("colour.train.dinov2.augment", {"mirror": True}, "takes no `augment`"),
+        ("colour.train.dinov2.model", "shallow", "for `dinov2` alone"),
+        ("colour.train.dinov2.keep", "lowest-copied-loss", "has no set for `keep"),
+        ("colour.select.validate_on", ["copied-leaked"], "is not one of unseen"),
         ("train.a b; c", {"model": "cnn"}, "should match pattern"),
     ],
 )
@@ -60,3 +66,9 @@ def test_the_order_of_keys_does_not_reach_the_stages(tmp_path):
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     (tmp_path / "params.yaml").write_text(DEFAULT, encoding="utf-8-sig", newline="\r\n")
     assert load_params(tmp_path / "params.yaml") == load_params(REPOSITORY / "params.yaml")
+
+
+def test_every_study_has_valid_parameters():
+    studies = list(REPOSITORY.glob("pipelines/*/params.yaml"))
+    assert studies
+    assert all(load_params(path).fetch for path in studies)

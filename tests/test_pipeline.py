@@ -10,7 +10,7 @@ import pytest
 from support.project import stages_run
 
 from whosthat.config.results import BenchmarkSettings
-from whosthat.data.dataset import Dataset
+from whosthat.data.silhouette_set import SilhouetteSet
 from whosthat.deploy.comparison import int8_verdict
 from whosthat.records.runs import read_record
 
@@ -40,7 +40,7 @@ def test_the_leaderboard_follows_from_the_predictions(finished):
 
 
 def test_the_exported_files_work_with_onnx_runtime_alone(finished):
-    dataset = Dataset(finished.workspace)
+    dataset = SilhouetteSet(finished.workspace)
     rows = dataset.sets("test")["withheld-clean"]
     guesses = {}
     for file, saw_tests in [("silhouette-holdout.onnx", False), ("silhouette.onnx", True)]:
@@ -129,7 +129,7 @@ def test_dvc_commands_work_and_a_second_repro_runs_nothing(project):
 
 
 def test_a_report_change_reruns_only_the_report_and_notes_stay_text(project):
-    template = project / "src/whosthat/report/templates/report.html"
+    template = project / "src/whosthat/report/silhouette/report.html"
     template.write_text(template.read_text().replace("Credits", "Thanks"))
     with project.editing_params() as params:
         params["report"]["notes"]["swift"] = "<i>new</i>"

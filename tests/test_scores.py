@@ -4,9 +4,10 @@ import pytest
 
 from whosthat.config.results import EvaluateSettings
 from whosthat.data.shards import Shards, write_shards
+from whosthat.evaluation import classes
 from whosthat.evaluation.scores import accuracy_by_iou, confused_pairs, score_tests
 from whosthat.evaluation.twins import twin_species
-from whosthat.metrics import bootstrap_interval
+from whosthat.metrics import best_temperature, bootstrap_interval, group_interval
 
 PREDICTIONS = pd.DataFrame(
     {
@@ -15,13 +16,14 @@ PREDICTIONS = pd.DataFrame(
         "guess_1": list("ABBB"),
         "guess_2": list("BACA"),
         "nearest_iou": [1.0, 0.75, 0.55, 0.5],
-        "far": [False, False, True, True],
+        "probability": [1.0, 0.92, 0.5, 0.52],
     }
-).assign(tier="clean", split="test", side="test")
+).assign(tier="clean")
 
 
 def test_scores_match_a_case_worked_by_hand():
-    clean, far = score_tests(PREDICTIONS, EvaluateSettings(resamples=500, seed=0))
+    tests = {"withheld-clean": PREDICTIONS, "withheld-far": PREDICTIONS[2:]}
+    clean, far = score_tests(tests, EvaluateSettings(resamples=500, seed=0))
     assert clean == {
         "test": "withheld-clean",
         "images": 4,
@@ -60,3 +62,32 @@ def test_twins_are_other_species_with_the_same_outline_or_its_mirror_image(tmp_p
         ("A", "C", False),
         ("B", "C", False),
     }
+
+
+def test_class_figures_match_a_case_worked_by_hand():
+    by_class = classes.class_scores(PREDICTIONS).set_index("label").to_numpy()
+    assert by_class == pytest.approx(np.array([[1, 1 / 3, 0.5, 3], [1 / 3, 1, 0.5, 1]]))
+    cells = [["A", "A", 1], ["A", "B", 2], ["B", "B", 1]]
+    assert classes.confusions(PREDICTIONS).to_numpy().tolist() == cells
+    averages = classes.averages(PREDICTIONS).iloc[0]
+    assert averages["macro_precision"] == pytest.approx(2 / 3)
+    assert averages["weighted_precision"] == pytest.approx(10 / 12)
+    assert averages["calibration_error"] == pytest.approx((0.46 + 0.01) / 2)
+
+
+def test_two_classes_get_an_interval_from_their_groups_of_copies():
+    groups = np.arange(400)
+    hits, labels = groups % 2 == 0, groups // 200
+    once = group_interval(hits, labels, groups, 2000, 0)
+    assert once == pytest.approx((0.5 - 1.96 * 0.025, 0.5 + 1.96 * 0.025), abs=0.005)
+    copied = (np.tile(column, 3) for column in (hits, labels, groups))
+    assert group_interval(*copied, 2000, 0) == pytest.approx(once)
+
+
+def test_the_temperature_undoes_overconfidence_and_claims_no_certainty():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(0, 2, (4000, 5))
+    targets = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    assert best_temperature(3 * logits, targets) == pytest.approx(3, rel=0.05)
+    temperature = best_temperature(np.eye(2), np.arange(2))
+    assert 1 / (1 + np.exp(-1 / temperature)) == pytest.approx(0.875, abs=0.001)

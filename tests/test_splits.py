@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
 from whosthat.config.data import SplitSettings
-from whosthat.data.dataset import named_sets
+from whosthat.data.silhouette_set import named_sets
 from whosthat.data.splits import split_images
 from whosthat.imaging.silhouette import outline_hash
 

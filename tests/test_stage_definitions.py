@@ -7,6 +7,8 @@ import pytest
 from ruamel.yaml import YAML
 from support.project import REPOSITORY
 
+from whosthat.stages.__main__ import module_of
+
 PACKAGE = REPOSITORY / "src/whosthat"
 STAGES = {
     name: stage.get("do", stage)
@@ -22,7 +24,7 @@ def graph():
 
 @pytest.mark.parametrize("name", STAGES)
 def test_a_stage_lists_the_modules_that_it_imports(graph, name):
-    used, waiting = set(), [f"whosthat.stages.{name}"]
+    used, waiting = set(), [module_of(name)]
     while waiting:
         module = waiting.pop()
         if module not in used and not module.startswith(CANNOT_CHANGE_OUTPUTS):
@@ -42,6 +44,9 @@ def test_a_stage_lists_the_modules_that_it_imports(graph, name):
 
 @pytest.mark.parametrize("name", STAGES)
 def test_a_stage_lists_the_sections_that_it_reads(name):
-    source = (PACKAGE / "stages" / f"{name}.py").read_text()
+    source = (PACKAGE.parent / f"{module_of(name).replace('.', '/')}.py").read_text()
     read = set(re.findall(r"(?<![.\w])params\.(?!yaml)(\w+)", source))
-    assert read == {key.split(".")[0] for key in STAGES[name].get("params", [])}
+    listed = [key.removeprefix("colour.") for key in STAGES[name].get("params", [])]
+    # Colour has no noise tiers, and silhouettes always refit.
+    read -= {"tiers"} if name.startswith("colour-") else {"refit"}
+    assert read == {key.removeprefix("noise.").split(".")[0] for key in listed}

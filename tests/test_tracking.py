@@ -82,7 +82,7 @@ def test_a_deleted_run_stays_deleted_and_a_deleted_experiment_comes_back(project
 
 def test_a_new_export_of_the_same_run_becomes_the_release(project):
     exporter = project / "src/whosthat/deploy/export.py"
-    exporter.write_text(exporter.read_text().replace('"kind":', '"extra": 1, "kind":'))
+    exporter.write_text(exporter.read_text().replace('"labels":', '"extra": 1, "labels":'))
     assert stages_run(project.run("dvc", "repro", "release")) == {"release"}
     version = project.mlflow().get_model_version_by_alias("whosthat-silhouette", "released")
     (registered,) = project.root.glob(f"mlruns/**/{version.source.rsplit('/', 1)[1]}/model.onnx")

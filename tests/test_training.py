@@ -18,10 +18,11 @@ from whosthat.training.augment import augment
 from whosthat.training.batches import Batches
 from whosthat.training.checks import check_learning
 from whosthat.training.hardware import Hardware, hardware_for
-from whosthat.training.job import Job
+from whosthat.training.job import Job, Refit
 from whosthat.training.run import initial_model, train_run
+from whosthat.training.schedule import cosine
 from whosthat.training.selection import merit, validate
-from whosthat.training.trainer import schedule
+from whosthat.workspace.layout import Workspace
 
 CPU = torch.device("cpu")
 
@@ -37,7 +38,7 @@ def job(dataset, settings_of):
 
 
 def train(job, folder, listener=lambda history: None):
-    train_run(job, initial_model(job), folder, folder.with_suffix(".resume"), listener)
+    train_run(job, initial_model(job), folder, Workspace(folder.with_suffix(".state")), listener)
     return read_record(folder)
 
 
@@ -80,7 +81,7 @@ def test_a_resumed_run_ends_as_an_undisturbed_one(job, tmp_path, capsys, model, 
 
 def test_damaged_resume_state_is_not_used(job, tmp_path, capsys):
     interrupt_after_epoch_two(job(), tmp_path / "broken")
-    flip_byte(tmp_path / "broken.resume", 1_000_000)
+    flip_byte(next(tmp_path.rglob("*.resume")), 1_000_000)
     assert train(job(), tmp_path / "broken") == train(job(), tmp_path / "whole")
     assert "resuming" not in capsys.readouterr().out
 
@@ -90,7 +91,11 @@ def test_other_parameters_or_data_have_another_fingerprint(job, dataset):
     other_data.digest = "0"
     tiers = {name: tier.model_copy(update={"occlusions": 0}) for name, tier in plain.tiers.items()}
     others = [job(lr=0.1), job(seed=1), job(epochs=9), replace(plain, dataset=other_data)]
-    others += [replace(plain, tiers=tiers), replace(plain, refit_epochs=3), job(torch.bfloat16)]
+    others += [
+        replace(plain, tiers=tiers),
+        replace(plain, refit=Refit([0.1] * 3, 1)),
+        job(torch.bfloat16),
+    ]
     assert plain.fingerprint == job().fingerprint
     assert len({other.fingerprint for other in [plain, *others]}) == 1 + len(others)
 
@@ -102,7 +107,7 @@ def test_training_never_reads_a_test_image_and_a_refit_reads_every_outline(job, 
     train(chosen, tmp_path / "run")
     assert set(dataset.images["split"].iloc[list(read)]) == {"train", "validation"}
     assert set(dataset.images["split"].iloc[chosen.rows]) == {"train"}
-    refit = dataset.images["tier"].iloc[replace(chosen, refit_epochs=1).rows]
+    refit = dataset.images["tier"].iloc[replace(chosen, refit=Refit([0.1], 1)).rows]
     assert refit.value_counts().to_dict() == {"clean": len(dataset.silhouettes), "hard": 36}
 
 
@@ -144,7 +149,7 @@ def test_asking_for_a_missing_gpu_is_explained(job):
 
 
 def test_the_schedule_rises_then_falls():
-    assert [schedule(step, 6, 1 / 3) for step in (0, 1, 2, 4)] == pytest.approx([0.5, 1, 1, 0.5])
+    assert [cosine(step, 6, 1 / 3) for step in (0, 1, 2, 4)] == pytest.approx([0.5, 1, 1, 0.5])
 
 
 def test_no_augmentation_changes_nothing_and_mirroring_only_mirrors(dataset):

@@ -25,11 +25,23 @@ def _settled_sides(pictures: pd.DataFrame, earlier: pd.Series, drawn: list[str])
     return {g: SIDES[int(r)] for g, r in ranks.groupby(pictures["group"]).min().dropna().items()}
 
 
+def _reserve_training(
+    pictures: pd.DataFrame, sides: dict[str, str], drawn: list[str], seed: int
+) -> None:
+    """One group for each class that has none in training: the largest, as copies test nothing."""
+    for _, own in pictures.groupby("label"):
+        sizes = own["group"].value_counts().to_dict()
+        movable = [group for group in sizes if sides.get(group) in (None, *drawn)]
+        if movable and "train" not in map(sides.get, sizes):
+            sides[min(movable, key=lambda g: (g in sides, -sizes[g], lot(seed, g)))] = "train"
+
+
 def allot(pictures: pd.DataFrame, earlier: pd.Series, settings: PictureSplit) -> pd.Series:
     """Each picture's side, from its `label`, `group` and `given` side, and its earlier one."""
     shares = {"test": settings.test_share, "validation": settings.validation_share}
     drawn = [side for side in shares if side not in set(pictures["given"])]
     sides = _settled_sides(pictures, earlier, drawn)
+    _reserve_training(pictures, sides, drawn, settings.seed)
     totals = Counter[str]()
     for _, own in pictures.groupby("label"):
         sizes = own["group"].value_counts().to_dict()
@@ -38,9 +50,6 @@ def allot(pictures: pd.DataFrame, earlier: pd.Series, settings: PictureSplit) ->
         held = Counter[str]()
         for group in sizes.keys() & sides.keys():
             held[sides[group]] += sizes[group]
-        if not held["train"] and free:  # the largest: copies add nothing to a test
-            free.remove(largest := max(free, key=sizes.__getitem__))
-            sides[largest] = "train"
         open_sides = drawn
         if len(sizes) < GROUPS_FOR_BOTH:
             neediest = sorted(drawn, key=lambda side: totals[side] / shares[side])[:1]

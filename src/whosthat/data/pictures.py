@@ -10,7 +10,8 @@ from typing import Any
 import pandas as pd
 
 from whosthat.config.colour import PictureSettings
-from whosthat.data.folders import files_in, places_of, read_file
+from whosthat.data.folders import files_in, read_file
+from whosthat.data.places import places_of
 from whosthat.data.shards import Item, Shards
 from whosthat.data.species import with_region
 from whosthat.errors import WhosthatError
@@ -64,12 +65,9 @@ def pictures_of_sources(
 def pictures_of_folder(folder: Path, side: int, rejected: Rejections) -> Iterator[Item]:
     files = files_in(folder)
     places = dict(zip(files, places_of(list(files)), strict=True))
-    has_splits = any(place.split for place in places.values())
     rows: list[dict[str, Any]] = []
     for name, place in places.items():
-        if has_splits and place.split is None:
-            rejected.append({"file": name, "reason": "it is outside the split folders"})
-        elif place.label is None:
+        if place.label is None:
             rejected.append({"file": name, "reason": "it is in no class folder"})
         else:
             row = {"id": name, "species": 0, "credit": "", "label": place.label}

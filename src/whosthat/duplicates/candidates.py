@@ -4,12 +4,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from whosthat.duplicates.signature import MIRRORED_BINS, Signature
+from whosthat.duplicates.signature import LAYOUTS, MIRRORED_BINS, Signature
 
 TREES, LEAF = 4, 512
 FEWEST_VOTES, MOST_CANDIDATES = 2, 6
 NEIGHBOURS = 3
-LIKE_KEYPOINTS, LIKE_LAYOUTS = 0.9, 0.93
+LIKE_KEYPOINTS, LIKE_LAYOUTS = 0.9, 0.91
 CHUNK = 65_536
 
 _LEFT = np.flatnonzero(np.arange(128) < MIRRORED_BINS)
@@ -90,5 +90,7 @@ def _by_layout(signatures: Sequence[Signature], part: int) -> Iterator[tuple[int
 
 
 def candidate_pairs(signatures: Sequence[Signature]) -> list[tuple[int, int]]:
-    pairs = {*_by_keypoints(signatures), *_by_layout(signatures, 0), *_by_layout(signatures, 1)}
+    pairs = set(_by_keypoints(signatures))
+    for part in range(len(LAYOUTS)):
+        pairs.update(_by_layout(signatures, part))
     return sorted({(min(pair), max(pair)) for pair in pairs})

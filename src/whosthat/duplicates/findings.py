@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from whosthat.data.folders import Place, files_in, places_of, read_file
+from whosthat.data.folders import files_in, read_file
+from whosthat.data.places import Place, places_of
 from whosthat.duplicates.groups import find_copies
 from whosthat.duplicates.signature import Signature, signature_of
 from whosthat.errors import WhosthatError

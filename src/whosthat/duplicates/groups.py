@@ -6,14 +6,14 @@ from scipy.cluster.hierarchy import DisjointSet
 from threadpoolctl import threadpool_limits
 
 from whosthat.duplicates.candidates import NEIGHBOURS, candidate_pairs
-from whosthat.duplicates.likeness import SAME, likeness
+from whosthat.duplicates.likeness import are_copies
 from whosthat.duplicates.signature import Signature
 from whosthat.machine import parallel_map
 from whosthat.progress import track
 
 
-def _likeness(pair: tuple[Signature, Signature]) -> float:
-    return likeness(*pair)
+def _are_copies(pair: tuple[Signature, Signature]) -> bool:
+    return are_copies(*pair)
 
 
 def _links_among(signatures: Sequence[Signature], rows: list[int]) -> list[tuple[int, int]]:
@@ -21,9 +21,9 @@ def _links_among(signatures: Sequence[Signature], rows: list[int]) -> list[tuple
         return []
     pairs = [(rows[a], rows[b]) for a, b in candidate_pairs([signatures[row] for row in rows])]
     with threadpool_limits(1):  # the workers have a core each
-        scores = parallel_map(_likeness, ((signatures[a], signatures[b]) for a, b in pairs))
-        compared = zip(pairs, track(scores, len(pairs), "Comparing pictures"), strict=True)
-        return [pair for pair, score in compared if score >= SAME]
+        verdicts = parallel_map(_are_copies, ((signatures[a], signatures[b]) for a, b in pairs))
+        compared = zip(pairs, track(verdicts, len(pairs), "Comparing pictures"), strict=True)
+        return [pair for pair, same in compared if same]
 
 
 def find_copies(signatures: Sequence[Signature]) -> list[list[int]]:

@@ -7,12 +7,13 @@ from whosthat.duplicates import overlay
 from whosthat.duplicates.signature import Signature
 
 SAME = 0.75  # chosen on the plants of `benchmarks/audit/compare.py --tuning`
-WORTH_REFINING = 0.5
+WORTH_A_SECOND_LOOK = 0.5
 EDGE = 3.0  # grey levels a pixel from which a slope starts to count as an edge
 MIDDLE = 0.17  # spread of the weights; a shared backdrop or frame must not make two pictures one
 SMALLEST_OVERLAP = 0.4
 # Any two circles match once they are aligned. Pictures so plain must match in place and colour.
-PLAIN_DETAIL, PLAIN_MATCHES, PLAIN_CORRELATION = 3.2, 14, 0.985
+PLAIN_DETAIL, PLAIN_MATCHES, PLAIN_CORRELATION = 3.2, 30, 0.985
+FLAT, SMALLEST_SUBJECT, SUBJECT_CORRELATION = 20, 0.05, 0.95
 
 
 def _edges(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -55,11 +56,28 @@ def shared_edges(first: np.ndarray, second: np.ndarray, transform: np.ndarray) -
     return float((weights * shared).sum() / max(fewer, 0.05 * weights.sum()))
 
 
-def _correlation(first: np.ndarray, second: np.ndarray, transform: np.ndarray) -> float:
+def _correlation(
+    first: np.ndarray, second: np.ndarray, transform: np.ndarray, part: np.ndarray | None = None
+) -> float:
     """Brightening and tinting scale all channels alike and shift each, which leaves this at 1."""
     laid = cv2.warpAffine(first, transform, second.shape[1::-1], borderMode=cv2.BORDER_REPLICATE)
-    ours, theirs = (pixels - pixels.mean(axis=(0, 1)) for pixels in (laid, second))
+    colours = [
+        (p.reshape(-1, 3) if part is None else p[part]).astype(np.float32) for p in (laid, second)
+    ]
+    ours, theirs = (values - values.mean(axis=0) for values in colours)
     return float((ours * theirs).sum() / (np.sqrt((ours**2).sum() * (theirs**2).sum()) + 1))
+
+
+def _holds_subject(first: np.ndarray, second: np.ndarray, transform: np.ndarray) -> bool:
+    """If the second picture is a subject on one flat colour: does the first show that subject?"""
+    border = np.concatenate([second[0], second[-1], second[:, 0], second[:, -1]])
+    colour = np.median(border, axis=0)
+    if (np.abs(border - colour) > FLAT).any(axis=1).mean() > 0.2:
+        return False
+    subject = (np.abs(second - colour) > FLAT).any(axis=2).astype(np.uint8)
+    inside = cv2.erode(subject, np.ones((3, 3), np.uint8)) > 0  # its rim takes on the background
+    large = inside.mean() >= SMALLEST_SUBJECT
+    return bool(large and _correlation(first, second, transform, inside) >= SUBJECT_CORRELATION)
 
 
 def _pixels(signature: Signature, grain: float) -> np.ndarray:
@@ -70,15 +88,23 @@ def _pixels(signature: Signature, grain: float) -> np.ndarray:
     return cv2.GaussianBlur(pixels, (0, 0), blur) if blur else pixels
 
 
-def likeness(first: Signature, second: Signature) -> float:
-    """From about 0 for strangers to 1 for a perfect copy."""
+def are_copies(first: Signature, second: Signature) -> bool:
     ours, theirs = (_pixels(one, max(first.grain, second.grain)) for one in (first, second))
-    transform, matches = overlay.by_keypoints(first, second)
+    matched, matches = overlay.by_keypoints(first, second)
     in_place = overlay.frame_on_frame(ours, theirs)
     if min(first.detail, second.detail) < PLAIN_DETAIL and matches < PLAIN_MATCHES:
-        correlation = max(_correlation(ours, theirs, frame) for frame in in_place)
-        return correlation if correlation >= PLAIN_CORRELATION else 0
-    best = 0.0 if transform is None else shared_edges(ours, theirs, transform)
-    if transform is not None and WORTH_REFINING < best < SAME:
-        best = max(best, shared_edges(ours, theirs, overlay.refined(ours, theirs, transform)))
-    return best if best >= SAME else max(best, *(shared_edges(ours, theirs, t) for t in in_place))
+        return any(_correlation(ours, theirs, frame) >= PLAIN_CORRELATION for frame in in_place)
+
+    def same_under(transform: np.ndarray) -> bool:
+        if (share := shared_edges(ours, theirs, transform)) >= SAME:
+            return True
+        if share < WORTH_A_SECOND_LOOK:
+            return False
+        better = overlay.refined(ours, theirs, transform)
+        return shared_edges(ours, theirs, better) >= SAME or any(
+            _holds_subject(ours, theirs, way)
+            or _holds_subject(theirs, ours, cv2.invertAffineTransform(way))
+            for way in (transform, better)
+        )
+
+    return any(map(same_under, in_place if matched is None else [matched, *in_place]))

@@ -11,6 +11,9 @@ from whosthat.imaging.picture import pixel_hash, scaled
 
 SIDE = 128
 KEYPOINTS = 112
+# The margin left out, and whether dark on light counts as light on dark. Another background
+# spares the very middle, and elsewhere may turn the outline around.
+LAYOUTS = ((0, False), (0.25, True), (0.35, False))
 # Where each of SIFT's 4×4×8 bins goes when the picture is mirrored.
 MIRRORED_BINS = np.arange(128).reshape(4, 4, 8)[:, ::-1, (4 - np.arange(8)) % 8].ravel()
 
@@ -21,7 +24,7 @@ class Signature:
     thumbnail: bytes  # a JPEG file: a tenth of the memory of its pixels
     points: np.ndarray  # (keypoints, 3): x, y and size in the thumbnail
     descriptors: np.ndarray  # (keypoints, 128) bytes
-    layouts: np.ndarray  # (2, 128) bytes: descriptors of the whole frame and of its middle
+    layouts: np.ndarray  # (3, 128) bytes: descriptors of the whole frame and of its middle
     detail: float
     grain: float  # thumbnail pixels to each of the picture's own, and at least 1
 
@@ -49,12 +52,15 @@ def _keypoints(grey: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return best.astype(np.float32), _rooted(sift.compute(grey, points)[1])
 
 
-def _layout(grey: np.ndarray) -> np.ndarray:
+def _layout(grey: np.ndarray, margin: float, either_way: bool) -> np.ndarray:
     """Laid out like a SIFT descriptor, so that it mirrors like one."""
+    top, left = (int(length * margin) for length in grey.shape)
+    grey = grey[top : grey.shape[0] - top, left : grey.shape[1] - left]
     square = cv2.GaussianBlur(cv2.resize(grey, (64, 64), interpolation=cv2.INTER_AREA), (0, 0), 1)
     down, across = np.array(np.gradient(square.astype(np.float32)))
     angles = np.arange(8) * np.pi / 4
     along = across[..., None] * np.cos(angles) + down[..., None] * np.sin(angles)
+    along = np.abs(along) if either_way else along
     strength: np.ndarray = np.maximum(
         along - 0.7 * np.hypot(across, down)[..., None], 0
     )  # (64, 64, 8)
@@ -73,9 +79,8 @@ def signature_of(picture: Image.Image) -> Signature:
     thumbnail, file = scaled(picture, SIDE), io.BytesIO()
     thumbnail.save(file, "JPEG", quality=92)
     grey = np.asarray(thumbnail.convert("L"))
-    top, left = (length // 4 for length in grey.shape)
-    middle = grey[top : grey.shape[0] - top, left : grey.shape[1] - left]
-    layouts, detail = np.stack([_layout(grey), _layout(middle)]), _detail(np.asarray(thumbnail))
+    layouts = np.stack([_layout(grey, *layout) for layout in LAYOUTS])
+    detail = _detail(np.asarray(thumbnail))
     grain = max(1, SIDE / max(picture.size))
     return Signature(
         pixel_hash(picture), file.getvalue(), *_keypoints(grey), layouts, detail, grain

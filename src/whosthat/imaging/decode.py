@@ -22,7 +22,7 @@ TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, IndexError, RuntimeError, TypeError)
+DECODER_FAULTS = (OSError, ValueError, SyntaxError, EOFError, LookupError, RuntimeError, TypeError)
 
 
 class UnreadableImage(WhosthatError):
@@ -60,7 +60,12 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow would clip these to white
         grey = np.asarray(image)
         white = 65535 if image.mode != "F" else 1 if grey.max() <= 1 else 255
-        return Image.fromarray((grey * np.float32(255 / white) + 0.5).clip(0, 255).astype(np.uint8))
+        frame = Image.fromarray(
+            (grey * np.float32(255 / white) + 0.5).clip(0, 255).astype(np.uint8)
+        )
+        if "transparency" in image.info:
+            frame.putalpha(Image.fromarray(grey != image.info["transparency"]))
+        return frame
     if image.has_transparency_data and image.mode != "RGBA":
         return image.convert("RGBA")
     plain = {"1": "L", "P": "RGB", "LAB": "RGB"}

@@ -14,6 +14,7 @@ SVG_SIDE = 384
 PIXEL_LIMIT = 300_000_000  # phones reach 200 million
 # Pillow's other readers include ones that start Ghostscript or take text for an image.
 FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF", "ICO", "JPEG2000", "PPM"]
+BEFORE_XML = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte-order marks and white space
 PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 
 
@@ -37,7 +38,8 @@ def _rendered_svg(content: bytes) -> bytes:
         width=SVG_SIDE,
         height=SVG_SIDE,
         dpi=96,  # without it, a size in mm or pt comes out as zero
-        skip_system_fonts=True,  # they would make the pixels depend on the machine
+        # Fonts make the pixels depend on the machine, and take time to load.
+        skip_system_fonts=drawing.find(".//{*}text") is None,
     )
 
 
@@ -62,7 +64,7 @@ def open_image(content: bytes) -> Image.Image:
     _prepare_pillow()
     if content.startswith(PNG_SIGNATURE):
         content = _with_sound_checksums(content)
-    elif content[:1024].lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+    elif content[:1024].lstrip(BEFORE_XML).startswith(b"<"):
         if b"<html" in content[:1024].lower():  # what a failed download leaves
             raise UnidentifiedImageError
         content = _rendered_svg(content)

@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 from PIL import Image
 
-from whosthat.imaging.decode import read_still
+from whosthat.imaging.decode import UnreadableImage, read_still
 
 PICTURE_SIDE = 256
 NEARLY_WHITE = 232
@@ -13,6 +13,8 @@ NEARLY_WHITE = 232
 
 def picture_of(content: bytes, side: int = PICTURE_SIDE) -> Image.Image:
     frame = read_still(content, side)
+    if frame.getbbox() is None:
+        raise UnreadableImage("it is transparent everywhere")
     picture = _laid_on("white", frame)
     if np.asarray(picture).min() >= NEARLY_WHITE:  # a white drawing would vanish
         picture = _laid_on("black", frame)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from whosthat.config.colour import RAW
 from whosthat.config.stages import CODE, STARTER, as_text, body_of, for_sections, read_stages
-from whosthat.data.folders import files_in, places_of
+from whosthat.data.folders import files_in
+from whosthat.data.places import places_of
 from whosthat.errors import WhosthatError
 from whosthat.project.repository import ensure_git
 
-HEADER = (
-    "# Written by `whosthat init`. code/ holds digests of the installed code, stage by stage.\n"
-)
-WRITTEN = ["data/colour", "models", "results", "code", "mlruns"]
+HEADER = "# Written by `whosthat init`. inputs/ holds digests of the images and the code.\n"
+IMAGES = {"${colour.pictures.images}": "inputs/images.txt"}
+WRITTEN = ["data/colour", "models", "results", "inputs", "mlruns"]
 
 
 def _stages() -> str:
@@ -22,9 +22,13 @@ def _stages() -> str:
     for name, stage in pipeline["stages"].items():
         body = body_of(stage)
         data = [path for path in body["deps"] if not path.startswith((CODE, "${species}"))]
-        body["deps"] = [*data, f"code/{name}.txt"]
-    code = {"cmd": "${stage} code", "always_changed": True, "outs": [{"code": {"cache": False}}]}
-    pipeline["stages"] = {"code": code, **pipeline["stages"]}
+        body["deps"] = [*(IMAGES.get(path, path) for path in data), f"inputs/{name}.txt"]
+    inputs = {
+        "cmd": "${stage} inputs",
+        "always_changed": True,
+        "outs": [{"inputs": {"cache": False}}],
+    }
+    pipeline["stages"] = {"inputs": inputs, **pipeline["stages"]}
     return HEADER + as_text(pipeline)
 
 

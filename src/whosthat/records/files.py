@@ -22,6 +22,8 @@ FORMAT_VERSIONS = {
     "sides": 1,
 }
 INDEX = "index.json"
+# Text that a spreadsheet would run, or turn into a number or a date: =1+1, 007, 1e5, 3/4.
+MISREAD = r"[=+\-@\t\r]|(?:0\d+|\d{12,}|\d+[eE]\d+|\d*[.,/:%-][\d.,/:%-]*)$"
 
 
 class DamagedFile(WhosthatError):
@@ -96,6 +98,6 @@ def write_index(folder: Path, kind: str, **content: Any) -> None:
 
 
 def write_csv(path: Path, table: "pd.DataFrame") -> None:
-    """A spreadsheet would run a cell that starts with =, +, - or @; an apostrophe keeps it text."""
-    safe = table.replace(r"^([=+\-@\t\r])", r"'\1", regex=True)
+    """An apostrophe keeps a cell text where a spreadsheet would misread it."""
+    safe = table.replace(f"^({MISREAD})", r"'\1", regex=True)
     safe.round(5).to_csv(path, index=False, lineterminator="\n")

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from whosthat.records.files import read_json
+from whosthat.records.files import MISREAD, read_json
 from whosthat.records.runs import read_record
 from whosthat.records.scores import read_predictions
 from whosthat.workspace.layout import Workspace
@@ -11,9 +11,9 @@ TEXT_COLUMNS = dict.fromkeys(["run", "label", "guess", "file"], str)  # a class 
 
 
 def read_table(workspace: Workspace, name: str) -> pd.DataFrame:
-    """Without the apostrophes that keep a spreadsheet from running a cell."""
+    """Without the apostrophes that keep a spreadsheet from misreading a cell."""
     table = pd.read_csv(workspace.result(f"{name}.csv"), keep_default_na=False, dtype=TEXT_COLUMNS)
-    return table.replace(r"^'([=+\-@\t\r])", r"\1", regex=True)
+    return table.replace(f"^'({MISREAD})", r"\1", regex=True)
 
 
 class RunEvidence:
