@@ -48,7 +48,7 @@ FAULTS = [
     ("labels.present", change("label", None)),
     ("labels.known", change("label", "mauve")),
     ("splits.complete", change("label", "red")),
-    ("splits.complete", lambda data, groups: data.images.drop(0, inplace=True)),
+    ("splits.complete", lambda data, groups: setattr(data, "images", data.images[1:])),
     ("splits.complete", list_a_training_picture_as_a_test),
     ("splits.assigned", lambda data, groups: data.images.replace("test", None, inplace=True)),
     ("splits.hashes", copy_a_hash),

@@ -84,6 +84,11 @@ def test_two_classes_get_an_interval_from_their_groups_of_copies():
     assert group_interval(*copied, 2000, 0) == pytest.approx(once)
 
 
+def test_six_right_answers_prove_little():
+    interval = group_interval(np.ones(6, bool), np.arange(6) % 2, np.arange(6), 100, 0)
+    assert interval == pytest.approx((0.61, 1), abs=0.005)
+
+
 def test_the_temperature_undoes_overconfidence_and_claims_no_certainty():
     rng = np.random.default_rng(0)
     logits = rng.normal(0, 2, (4000, 5))

@@ -28,6 +28,12 @@ def bootstrap_interval(
     return float(low), float(high)
 
 
+def _wilson(share: float, count: int) -> tuple[float, float]:
+    weight = 1.96**2 / count
+    reach = (weight * share * (1 - share) + weight**2 / 4) ** 0.5
+    return (share + weight / 2 - reach) / (1 + weight), (share + weight / 2 + reach) / (1 + weight)
+
+
 def group_interval(
     hits: np.ndarray, labels: np.ndarray, groups: np.ndarray, resamples: int, seed: int
 ) -> tuple[float, float]:
@@ -39,7 +45,9 @@ def group_interval(
         right, drawn = np.bincount(classes, weights * hits), np.bincount(classes, weights)
         means.append(np.mean(right[drawn > 0] / drawn[drawn > 0]))
     low, high = np.quantile(means, [0.025, 0.975])
-    return float(low), float(high)
+    # Resampling finds no doubt in a small test without a mistake. Wilson's interval does.
+    floor, ceiling = _wilson(macro_accuracy(hits, labels), count)
+    return float(min(low, floor)), float(max(high, ceiling))
 
 
 def best_temperature(logits: np.ndarray, targets: np.ndarray) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 from whosthat.duplicates import overlay
 from whosthat.duplicates.signature import Signature
 
-SAME = 0.75  # chosen on the plants of `benchmarks/audit/compare.py --tuning`
+SAME = 0.75  # chosen on the plants of `benchmarks/audit_quality.py --tuning`
 WORTH_A_SECOND_LOOK = 0.5
 EDGE = 3.0  # grey levels a pixel from which a slope starts to count as an edge
 MIDDLE = 0.17  # spread of the weights; a shared backdrop or frame must not make two pictures one

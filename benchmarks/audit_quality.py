@@ -1,7 +1,7 @@
 """Plants copies among the real photos, and scores `whosthat audit` beside two other tools.
 
     pip install imagededup cleanvision
-    python benchmarks/audit/compare.py PHOTOS WORK_FOLDER [--tuning]
+    python benchmarks/audit_quality.py PHOTOS WORK_FOLDER [--tuning]
 
 Thresholds were chosen with --tuning, whose plants come from the other half of the classes.
 """
