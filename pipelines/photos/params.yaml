@@ -40,6 +40,20 @@ colour:
     study-binary:
       <<: *study
       model: shallow-binary
+    dinov2:
+      model: dinov2
+      pretrained: true
+      size: 196
+      trim: true
+      extra: true
+      ridge: 1
+      tune_blocks: 6
+      patch_share: 0.3
+      epochs: 4
+      batch_size: 32
+      lr: 0.00005
+      weight_decay: 0.05
+      label_smoothing: 0.1
 
   evaluate: {resamples: 2000, seed: 0}
   select: {validate_on: [unseen]}
