@@ -47,7 +47,8 @@ stages:
       - ${code}/imaging/decode.py
       - ${code}/imaging/formats.py
       - ${code}/records/files.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - fetch
     outs:
@@ -66,7 +67,8 @@ stages:
       - ${code}/imaging/formats.py
       - ${code}/machine.py
       - ${code}/records/files.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     outs:
       - data/raw
       - results/unreadable.csv: {cache: false}
@@ -85,7 +87,8 @@ stages:
       - ${code}/imaging/silhouette.py
       - ${code}/machine.py
       - ${code}/records/files.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - silhouettes
     outs:
@@ -104,7 +107,8 @@ stages:
       - ${code}/imaging/noise.py
       - ${code}/machine.py
       - ${code}/records/files.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - noise
     outs:
@@ -131,7 +135,8 @@ stages:
       - ${code}/imaging/preprocess.py
       - ${code}/imaging/silhouette.py
       - ${code}/records/files.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - split
     outs:
@@ -161,7 +166,8 @@ stages:
       - ${code}/validation/gate.py
       - ${code}/validation/rules.py
       - ${code}/validation/silhouettes.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - split
     outs:
@@ -205,7 +211,8 @@ stages:
         - ${code}/training/schedule.py
         - ${code}/training/selection.py
         - ${code}/training/trainer.py
-        - ${code}/workspace
+        - ${code}/workspace/layout.py
+        - ${code}/workspace/publishing.py
       params:
         - train.${key}
         - noise.tiers
@@ -237,7 +244,8 @@ stages:
         - ${code}/records/files.py
         - ${code}/records/names.py
         - ${code}/records/runs.py
-        - ${code}/workspace
+        - ${code}/workspace/layout.py
+        - ${code}/workspace/publishing.py
       params:
         - evaluate
       outs:
@@ -262,11 +270,17 @@ stages:
       - ${code}/imaging/overlap.py
       - ${code}/imaging/silhouette.py
       - ${code}/metrics.py
-      - ${code}/records
-      - ${code}/workspace
+      - ${code}/records/files.py
+      - ${code}/records/names.py
+      - ${code}/records/runs.py
+      - ${code}/records/scores.py
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - leaderboard
       - train
+      - evaluate
+      - vlm.silhouettes
     outs:
       - results/leaderboard.csv: {cache: false}
       - results/accuracy_by_iou.csv: {cache: false}
@@ -283,7 +297,8 @@ stages:
       - ${code}/records/files.py
       - ${code}/records/names.py
       - ${code}/records/runs.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - select
       - train
@@ -329,7 +344,8 @@ stages:
       - ${code}/training/schedule.py
       - ${code}/training/selection.py
       - ${code}/training/trainer.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - noise.tiers
     outs:
@@ -359,7 +375,8 @@ stages:
       - ${code}/records/files.py
       - ${code}/records/names.py
       - ${code}/records/runs.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - release
     outs:
@@ -393,7 +410,8 @@ stages:
       - ${code}/records/files.py
       - ${code}/records/names.py
       - ${code}/records/runs.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - benchmark
       - release
@@ -424,19 +442,40 @@ stages:
       - results/twins.csv
       - results/latency.csv
       - results/int8.csv
+      - results/vlm.json
+      - results/vlm
+      - data/vlm/vectors
+      - data/vlm/retrieval
+      - data/vlm/naming
+      - data/vlm/steering
       - ${code}/stages/report.py
       - ${code}/config/base.py
       - ${code}/config/results.py
+      - ${code}/config/vlm.py
       - ${code}/data/dataset.py
+      - ${code}/data/gallery.py
+      - ${code}/data/lots.py
       - ${code}/data/shards.py
       - ${code}/data/silhouette_set.py
+      - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
+      - ${code}/imaging/picture.py
       - ${code}/imaging/preprocess.py
       - ${code}/records
       - ${code}/report/common
       - ${code}/report/silhouette
-      - ${code}/workspace
+      - ${code}/report/vlm
+      - ${code}/vlm/geometry.py
+      - ${code}/vlm/labels.csv
+      - ${code}/vlm/labels.py
+      - ${code}/vlm/space.py
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - report
+      - vlm.gallery
+      - vlm.own
+      - vlm.retrieval.reported
     outs:
       - results/report.html
 
@@ -457,7 +496,8 @@ stages:
       - ${code}/imaging/picture.py
       - ${code}/machine.py
       - ${code}/records/files.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - colour.pictures
     outs:
@@ -481,7 +521,8 @@ stages:
       - ${code}/imaging/picture.py
       - ${code}/machine.py
       - ${code}/records/files.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     outs:
       - data/colour/duplicates
 
@@ -502,7 +543,8 @@ stages:
       - ${code}/imaging/preprocess.py
       - ${code}/records/files.py
       - ${code}/records/names.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - colour.split
     outs:
@@ -532,7 +574,8 @@ stages:
       - ${code}/validation/gate.py
       - ${code}/validation/pictures.py
       - ${code}/validation/rules.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - colour.pictures
       - colour.split
@@ -576,7 +619,8 @@ stages:
         - ${code}/training/schedule.py
         - ${code}/training/selection.py
         - ${code}/training/trainer.py
-        - ${code}/workspace
+        - ${code}/workspace/layout.py
+        - ${code}/workspace/publishing.py
       params:
         - colour.train.${key}
       outs:
@@ -606,7 +650,8 @@ stages:
         - ${code}/records/files.py
         - ${code}/records/names.py
         - ${code}/records/runs.py
-        - ${code}/workspace
+        - ${code}/workspace/layout.py
+        - ${code}/workspace/publishing.py
       params:
         - colour.evaluate
       outs:
@@ -621,8 +666,12 @@ stages:
       - ${code}/stages/colour/leaderboard.py
       - ${code}/evaluation/classes.py
       - ${code}/evaluation/leaderboard.py
-      - ${code}/records
-      - ${code}/workspace
+      - ${code}/records/files.py
+      - ${code}/records/names.py
+      - ${code}/records/runs.py
+      - ${code}/records/scores.py
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - colour.train
     outs:
@@ -642,7 +691,8 @@ stages:
       - ${code}/records/files.py
       - ${code}/records/names.py
       - ${code}/records/runs.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - colour.select
       - colour.train
@@ -687,7 +737,8 @@ stages:
       - ${code}/training/schedule.py
       - ${code}/training/selection.py
       - ${code}/training/trainer.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - colour.refit
     outs:
@@ -716,7 +767,8 @@ stages:
       - ${code}/records/files.py
       - ${code}/records/names.py
       - ${code}/records/runs.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - colour.release
     outs:
@@ -749,7 +801,8 @@ stages:
       - ${code}/records/files.py
       - ${code}/records/names.py
       - ${code}/records/runs.py
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - colour.benchmark
       - colour.release
@@ -788,11 +841,349 @@ stages:
       - ${code}/imaging/formats.py
       - ${code}/imaging/picture.py
       - ${code}/imaging/preprocess.py
-      - ${code}/records
+      - ${code}/records/files.py
+      - ${code}/records/names.py
+      - ${code}/records/runs.py
+      - ${code}/records/scores.py
       - ${code}/report/colour
       - ${code}/report/common
-      - ${code}/workspace
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
     params:
       - colour.report
     outs:
       - ${colour_results}/report.html
+
+  vlm-vectors:
+    cmd: ${stage} vlm-vectors
+    deps:
+      - data/raw
+      - ${code}/stages/vlm/vectors.py
+      - ${code}/config/base.py
+      - ${code}/config/vlm.py
+      - ${code}/data/gallery.py
+      - ${code}/data/lots.py
+      - ${code}/data/shards.py
+      - ${code}/data/unrelated.py
+      - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
+      - ${code}/imaging/picture.py
+      - ${code}/imaging/preprocess.py
+      - ${code}/records/bundles.py
+      - ${code}/records/files.py
+      - ${code}/vlm/architectures.py
+      - ${code}/vlm/branches.py
+      - ${code}/vlm/hooks.py
+      - ${code}/vlm/journal.py
+      - ${code}/vlm/likelihood.py
+      - ${code}/vlm/looking.py
+      - ${code}/vlm/model.py
+      - ${code}/vlm/prompts.py
+      - ${code}/vlm/sampling.py
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
+    params:
+      - vlm.model
+      - vlm.gallery
+    outs:
+      - data/vlm/vectors/species
+
+  vlm-own:
+    foreach: ${vlm.own}
+    do:
+      cmd: ${stage} vlm-own ${key}
+      deps:
+        - ${item}
+        - ${code}/stages/vlm/own.py
+        - ${code}/config/base.py
+        - ${code}/config/vlm.py
+        - ${code}/data/folders.py
+        - ${code}/data/gallery.py
+        - ${code}/data/lots.py
+        - ${code}/data/shards.py
+        - ${code}/imaging/decode.py
+        - ${code}/imaging/formats.py
+        - ${code}/imaging/picture.py
+        - ${code}/imaging/preprocess.py
+        - ${code}/records/bundles.py
+        - ${code}/records/files.py
+        - ${code}/vlm/architectures.py
+        - ${code}/vlm/branches.py
+        - ${code}/vlm/hooks.py
+        - ${code}/vlm/likelihood.py
+        - ${code}/vlm/looking.py
+        - ${code}/vlm/model.py
+        - ${code}/vlm/prompts.py
+        - ${code}/vlm/sampling.py
+        - ${code}/workspace/layout.py
+        - ${code}/workspace/publishing.py
+      params:
+        - vlm.model
+        - vlm.own.${key}
+      outs:
+        - data/vlm/vectors/own-${key}
+
+  vlm-baselines:
+    cmd: ${stage} vlm-baselines
+    deps:
+      - data/raw
+      - ${code}/stages/vlm/baselines.py
+      - ${code}/config/base.py
+      - ${code}/config/vlm.py
+      - ${code}/data/gallery.py
+      - ${code}/data/lots.py
+      - ${code}/data/shards.py
+      - ${code}/data/unrelated.py
+      - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
+      - ${code}/imaging/picture.py
+      - ${code}/imaging/preprocess.py
+      - ${code}/models/dinov2.py
+      - ${code}/models/normalising.py
+      - ${code}/records/bundles.py
+      - ${code}/records/files.py
+      - ${code}/vlm/baselines.py
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
+    params:
+      - vlm.gallery
+    outs:
+      - data/vlm/baselines
+
+  vlm-retrieval:
+    cmd: ${stage} vlm-retrieval
+    deps:
+      - data/vlm/vectors/species
+      - data/vlm/baselines
+      - ${code}/stages/vlm/retrieval.py
+      - ${code}/metrics.py
+      - ${code}/records/bundles.py
+      - ${code}/records/files.py
+      - ${code}/vlm/retrieval.py
+      - ${code}/vlm/space.py
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
+    params:
+      - vlm.retrieval
+    outs:
+      - data/vlm/retrieval
+
+  vlm-naming:
+    cmd: ${stage} vlm-naming
+    deps:
+      - data/raw
+      - ${species}
+      - ${code}/stages/vlm/naming.py
+      - ${code}/config/base.py
+      - ${code}/config/vlm.py
+      - ${code}/data/gallery.py
+      - ${code}/data/lots.py
+      - ${code}/data/shards.py
+      - ${code}/data/species.py
+      - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
+      - ${code}/imaging/picture.py
+      - ${code}/imaging/preprocess.py
+      - ${code}/records/bundles.py
+      - ${code}/records/files.py
+      - ${code}/vlm/architectures.py
+      - ${code}/vlm/branches.py
+      - ${code}/vlm/hooks.py
+      - ${code}/vlm/journal.py
+      - ${code}/vlm/likelihood.py
+      - ${code}/vlm/looking.py
+      - ${code}/vlm/model.py
+      - ${code}/vlm/naming.py
+      - ${code}/vlm/parsing.py
+      - ${code}/vlm/prompts.py
+      - ${code}/vlm/sampling.py
+      - ${code}/vlm/space.py
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
+    params:
+      - vlm.model
+      - vlm.gallery
+      - vlm.naming
+    outs:
+      - data/vlm/naming
+
+  vlm-likelihood:
+    cmd: ${stage} vlm-likelihood
+    deps:
+      - data/raw
+      - ${code}/stages/vlm/likelihood.py
+      - ${code}/config/base.py
+      - ${code}/config/vlm.py
+      - ${code}/data/gallery.py
+      - ${code}/data/lots.py
+      - ${code}/data/shards.py
+      - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
+      - ${code}/imaging/picture.py
+      - ${code}/imaging/preprocess.py
+      - ${code}/records/bundles.py
+      - ${code}/records/files.py
+      - ${code}/vlm/architectures.py
+      - ${code}/vlm/branches.py
+      - ${code}/vlm/hooks.py
+      - ${code}/vlm/journal.py
+      - ${code}/vlm/likelihood.py
+      - ${code}/vlm/looking.py
+      - ${code}/vlm/model.py
+      - ${code}/vlm/prompts.py
+      - ${code}/vlm/sampling.py
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
+    params:
+      - vlm.model
+      - vlm.gallery
+      - vlm.likelihood
+    outs:
+      - data/vlm/likelihood
+
+  vlm-steering:
+    cmd: ${stage} vlm-steering
+    deps:
+      - data/vlm/vectors/species
+      - ${code}/stages/vlm/steering.py
+      - ${code}/config/base.py
+      - ${code}/config/vlm.py
+      - ${code}/data/gallery.py
+      - ${code}/data/lots.py
+      - ${code}/data/shards.py
+      - ${code}/imaging/decode.py
+      - ${code}/imaging/formats.py
+      - ${code}/imaging/picture.py
+      - ${code}/imaging/preprocess.py
+      - ${code}/records/bundles.py
+      - ${code}/records/files.py
+      - ${code}/vlm/architectures.py
+      - ${code}/vlm/branches.py
+      - ${code}/vlm/hooks.py
+      - ${code}/vlm/journal.py
+      - ${code}/vlm/labels.csv
+      - ${code}/vlm/labels.py
+      - ${code}/vlm/likelihood.py
+      - ${code}/vlm/model.py
+      - ${code}/vlm/prompts.py
+      - ${code}/vlm/sampling.py
+      - ${code}/vlm/space.py
+      - ${code}/vlm/steering.py
+      - ${code}/vlm/trials.py
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
+    params:
+      - vlm.model
+      - vlm.retrieval.reported
+      - vlm.steering
+    outs:
+      - data/vlm/steering
+
+  vlm-probes:
+    cmd: ${stage} vlm-probes
+    deps:
+      - data/vlm/vectors/species
+      - data/vlm/retrieval
+      - ${species}
+      - ${code}/stages/vlm/probes.py
+      - ${code}/config/base.py
+      - ${code}/config/vlm.py
+      - ${code}/data/species.py
+      - ${code}/records/bundles.py
+      - ${code}/records/files.py
+      - ${code}/vlm/naming.py
+      - ${code}/vlm/probes.py
+      - ${code}/vlm/space.py
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
+    params:
+      - vlm.retrieval.reported
+      - vlm.probes
+    outs:
+      - data/vlm/probes
+
+  vlm-silhouettes:
+    foreach: ${vlm.silhouettes}
+    do:
+      cmd: ${stage} vlm-silhouettes ${key}
+      deps:
+        - data/validated.json
+        - data/silhouettes
+        - data/noise
+        - data/split
+        - ${code}/stages/vlm/silhouettes.py
+        - ${code}/config/base.py
+        - ${code}/config/vlm.py
+        - ${code}/data/dataset.py
+        - ${code}/data/gallery.py
+        - ${code}/data/lots.py
+        - ${code}/data/shards.py
+        - ${code}/data/silhouette_set.py
+        - ${code}/imaging/decode.py
+        - ${code}/imaging/formats.py
+        - ${code}/imaging/picture.py
+        - ${code}/imaging/preprocess.py
+        - ${code}/records/bundles.py
+        - ${code}/records/files.py
+        - ${code}/vlm/architectures.py
+        - ${code}/vlm/branches.py
+        - ${code}/vlm/hooks.py
+        - ${code}/vlm/journal.py
+        - ${code}/vlm/likelihood.py
+        - ${code}/vlm/looking.py
+        - ${code}/vlm/model.py
+        - ${code}/vlm/naming.py
+        - ${code}/vlm/outlines.py
+        - ${code}/vlm/probes.py
+        - ${code}/vlm/prompts.py
+        - ${code}/vlm/sampling.py
+        - ${code}/vlm/space.py
+        - ${code}/workspace/layout.py
+        - ${code}/workspace/publishing.py
+      params:
+        - vlm.model
+        - vlm.silhouettes.${key}
+      outs:
+        - results/predictions/${key}.parquet
+
+  vlm-summary:
+    cmd: ${stage} vlm-summary
+    deps:
+      - data/vlm/vectors/species
+      - data/vlm/retrieval
+      - data/vlm/naming
+      - data/vlm/likelihood
+      - data/vlm/steering
+      - data/vlm/probes
+      - ${species}
+      - ${code}/stages/vlm/summary.py
+      - ${code}/config/base.py
+      - ${code}/config/vlm.py
+      - ${code}/data/species.py
+      - ${code}/records/bundles.py
+      - ${code}/records/files.py
+      - ${code}/vlm/confusion.py
+      - ${code}/vlm/effects.py
+      - ${code}/vlm/geometry.py
+      - ${code}/vlm/guesses.py
+      - ${code}/vlm/labels.csv
+      - ${code}/vlm/labels.py
+      - ${code}/vlm/naming.py
+      - ${code}/vlm/parsing.py
+      - ${code}/vlm/space.py
+      - ${code}/vlm/summary.py
+      - ${code}/workspace/layout.py
+      - ${code}/workspace/publishing.py
+    params:
+      - vlm.model
+      - vlm.gallery
+      - vlm.retrieval
+      - vlm.naming
+      - vlm.likelihood
+      - vlm.steering
+      - vlm.probes
+      - vlm.summary
+    outs:
+      - models/vlm
+      - results/vlm: {cache: false}
+      - results/vlm.json: {cache: false}

@@ -146,3 +146,19 @@ colour:
   release: {tolerance: 0.001}
   benchmark: {batches: [1, 8], seconds: 1.0, int8_max_loss: 0.005, int8_min_speedup: 1.1}
   report: {examples: 12}
+
+# Inside a vision-language model. Its stages are named vlm-*; `whosthat run vlm` is the full study.
+vlm:
+  model:
+    name: HuggingFaceTB/SmolVLM2-500M-Video-Instruct
+    size: 256
+  gallery: {species: 151, high: dream-world, low: animated-front}
+  # Pictures of your own for the report, as in {my-cat: ../photos/cat}
+  own: {}
+  retrieval: {reported: 100}
+  naming: {species: 20, samples: 10, temperature: 0.7, tokens: 16, described: 1}
+  likelihood: {species: 12}
+  steering: {species: 4, layers: [8, 16], strengths: [3], samples: 4, tokens: 10}
+  probes: {ridge: 0.1}
+  summary: {permutations: 2000}
+  silhouettes: {}

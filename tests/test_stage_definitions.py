@@ -7,6 +7,7 @@ import pytest
 from ruamel.yaml import YAML
 from support.project import REPOSITORY
 
+from whosthat.config.vlm import VlmParams
 from whosthat.stages.__main__ import module_of
 
 PACKAGE = REPOSITORY / "src/whosthat"
@@ -36,7 +37,7 @@ def test_a_stage_lists_the_modules_that_it_imports(graph, name):
 
     listed = set()
     for dependency in STAGES[name]["deps"]:
-        if dependency.startswith("${code}/"):
+        if dependency.startswith("${code}/") and not dependency.endswith(".csv"):
             path = PACKAGE / dependency.removeprefix("${code}/")
             listed |= set(path.glob("[!_]*.py")) if path.is_dir() else {path}
     assert listed == files
@@ -46,7 +47,12 @@ def test_a_stage_lists_the_modules_that_it_imports(graph, name):
 def test_a_stage_lists_the_sections_that_it_reads(name):
     source = (PACKAGE.parent / f"{module_of(name).replace('.', '/')}.py").read_text()
     read = set(re.findall(r"(?<![.\w])params\.(?!yaml)(\w+)", source))
-    listed = [key.removeprefix("colour.") for key in STAGES[name].get("params", [])]
+    listed = [
+        key.removeprefix(name.split("-")[0] + "." if "-" in name else "")
+        for key in STAGES[name].get("params", [])
+    ]
+    if "params.model_dump" in source:  # the record of the whole study
+        read = VlmParams.model_fields.keys() - {"own", "silhouettes"}
     # Colour has no noise tiers, and silhouettes always refit.
     read -= {"tiers"} if name.startswith("colour-") else {"refit"}
     assert read == {key.removeprefix("noise.").split(".")[0] for key in listed}

@@ -3,7 +3,7 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -19,6 +19,11 @@ app = typer.Typer(
 )
 
 
+Images = Annotated[list[Path], typer.Argument(readable=False, help="Files and folders.")]
+Top = Annotated[int, typer.Option(min=1, help="How many species to list.")]
+JsonLines = Annotated[bool, typer.Option("--json", help="Print one JSON object on each line.")]
+
+
 @app.command()
 def run(
     study: Annotated[str | None, typer.Argument(help="A folder under pipelines/.")] = None,
@@ -28,6 +33,35 @@ def run(
     from whosthat.project.reproduce import reproduce
 
     reproduce(default_pipeline(), study and study.removeprefix("pipelines/").rstrip("/"))
+
+
+@app.command()
+def lookalike(
+    images: Images,
+    top: Top = 5,
+    json: JsonLines = False,
+    space: Literal["standardised", "raw", "controlled"] = "standardised",
+) -> None:
+    """Rank the species that any picture resembles. Several pictures are also pooled."""
+    from whosthat.project.probing import lookalike
+
+    sys.exit(0 if lookalike(images, space, top, json) else 1)
+
+
+@app.command()
+def steer(
+    species: Annotated[str, typer.Argument(help="A name or a number.")],
+    prompt: str,
+    prefill: Annotated[str, typer.Option(help="The start of the answer.")] = "",
+    kind: Literal["raw", "standardised", "centred"] | None = None,
+    layer: Annotated[int | None, typer.Option(min=1)] = None,
+    strength: Annotated[float | None, typer.Option(min=-100, max=100)] = None,
+    tokens: Annotated[int, typer.Option(min=1, max=1000)] = 40,
+) -> None:
+    """Answer a prompt with and without a species' vector. Defaults are the pipeline's choices."""
+    from whosthat.project.probing import steer
+
+    steer(species, prompt, prefill, tokens, (kind, layer, strength))
 
 
 @app.command()

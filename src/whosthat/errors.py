@@ -10,6 +10,11 @@ class WhosthatError(Exception):
     """A failure that the user can mend. The message names the cause and the remedy."""
 
 
+def printable(text: str) -> str:
+    """A file's name must not be able to steer the terminal."""
+    return text if text.isprintable() else ascii(text)
+
+
 @contextmanager
 def reporting_failures() -> Iterator[None]:
     try:

@@ -28,7 +28,8 @@ def bootstrap_interval(
     return float(low), float(high)
 
 
-def _wilson(share: float, count: int) -> tuple[float, float]:
+def wilson(share: float, count: int) -> tuple[float, float]:
+    """95% interval of a share of independent trials."""
     weight = 1.96**2 / count
     reach = (weight * share * (1 - share) + weight**2 / 4) ** 0.5
     return (share + weight / 2 - reach) / (1 + weight), (share + weight / 2 + reach) / (1 + weight)
@@ -46,7 +47,7 @@ def group_interval(
         means.append(np.mean(right[drawn > 0] / drawn[drawn > 0]))
     low, high = np.quantile(means, [0.025, 0.975])
     # Resampling finds no doubt in a small test without a mistake. Wilson's interval does.
-    floor, ceiling = _wilson(macro_accuracy(hits, labels), count)
+    floor, ceiling = wilson(macro_accuracy(hits, labels), count)
     return float(min(low, floor)), float(max(high, ceiling))
 
 

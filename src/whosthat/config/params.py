@@ -9,6 +9,7 @@ from whosthat.config import data, results
 from whosthat.config.base import InNameOrder, Name, Section
 from whosthat.config.colour import RAW, PictureSettings, PictureSplit
 from whosthat.config.training import ColourRecipe, Recipe, SilhouetteRecipe
+from whosthat.config.vlm import VlmParams
 
 Sources = Annotated[dict[Name, data.Source], InNameOrder]
 
@@ -49,7 +50,7 @@ class ColourOnlyParams(Section):
 
 
 class Params(_AfterTraining):
-    """Silhouettes, and perhaps colour beside them."""
+    """Silhouettes, and perhaps colour and a vision-language model beside them."""
 
     fetch: Sources = Field(min_length=1)
     silhouettes: data.SilhouetteSettings
@@ -58,6 +59,7 @@ class Params(_AfterTraining):
     train: Annotated[dict[Name, SilhouetteRecipe], InNameOrder] = Field(min_length=1)
     leaderboard: results.LeaderboardSettings
     colour: ColourParams | None = None
+    vlm: VlmParams | None = None
 
     @property
     def tiers(self) -> dict[str, data.Tier]:
@@ -79,6 +81,8 @@ class Params(_AfterTraining):
                 raise ValueError(f"train.{name}.stored_noise: needs noise.instances of 3 or more")
         if self.colour:
             _check_sources(self.colour, self.fetch)
+        if self.vlm and (taken := sorted(self.train.keys() & self.vlm.silhouettes.keys())):
+            raise ValueError(f"vlm.silhouettes.{taken[0]}: `train` has a run of that name")
         return self
 
 

@@ -1,7 +1,7 @@
 """The files in a user's folder that may be images."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from whosthat.errors import WhosthatError
@@ -31,10 +31,23 @@ def files_in(folder: Path) -> dict[str, Path]:
     }
 
 
+def files_under(paths: Iterable[Path]) -> Iterator[Path]:
+    """What a user names: each file as it is, and the files in each folder."""
+    for path in paths:
+        if not path.is_dir():
+            yield path
+        elif files := files_in(path):
+            yield from files.values()
+        else:
+            yield path  # to be refused with a reason, like a bad file
+
+
 def read_file(path: Path) -> bytes:
     try:
         if path.stat().st_size > FILE_LIMIT:
             raise UnreadableImage(f"it is larger than {FILE_LIMIT // 2**30} GiB")
+        if path.is_dir() and os.access(path, os.R_OK | os.X_OK):
+            raise UnreadableImage("it is a folder without files")
         if not (path.is_file() or path.is_dir()):
             raise UnreadableImage("it is not a regular file")
         return path.read_bytes()

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from whosthat.config.data import Source
@@ -74,22 +75,26 @@ def kaggle_photos(source: Source, names: Names) -> Iterator[SourceFile]:
         yield SourceFile(name, species, form, "photo", credit, path.read_bytes())
 
 
-def official_artwork(source: Source, names: Names) -> Iterator[SourceFile]:
-    """From one commit of PokeAPI's Git repository."""
-    folder = "sprites/pokemon/other/official-artwork"
+def _github_sprites(folder: str, style: str, source: Source, names: Names) -> Iterator[SourceFile]:
+    """From one commit of PokeAPI's Git repository, which lacks a few game sprites."""
     files = {n: f"{folder}/{n}.png" for n in names if n <= (source.last_species or n)}
     mirror = _mirrored(folder)
     download = github.checked_out(source.location, source.digest, list(files.values()))
     with nullcontext(mirror) if mirror else download as root:
-        for number, file in files.items():
-            content = (root / file).read_bytes()
-            yield SourceFile(f"{number}.png", number, "default", "artwork", POKEAPI, content)
+        found = {number: root / file for number, file in files.items() if (root / file).exists()}
+        if not found:
+            raise WhosthatError(f"{mirror or source.location} has no sprites in {folder}.")
+        for number, path in found.items():
+            yield SourceFile(path.name, number, "default", style, POKEAPI, path.read_bytes())
 
 
 SOURCES: dict[str, Callable[[Source, Names], Iterator[SourceFile]]] = {
     "pokeapi-sprites": pokeapi_sprites,
     "kaggle-photos": kaggle_photos,
-    "official-artwork": official_artwork,
+    "official-artwork": partial(
+        _github_sprites, "sprites/pokemon/other/official-artwork", "artwork"
+    ),
+    "game-sprites": partial(_github_sprites, "sprites/pokemon", "game"),
 }
 
 

@@ -22,8 +22,8 @@ def plain_name(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", spelled)
 
 
-def species_names(table: Path) -> dict[int, str]:
-    """Names by number. The table may have been saved again from a spreadsheet."""
+def read_species(table: Path, *columns: str) -> pd.DataFrame:
+    """Names and other columns, by number. The table may have been saved from a spreadsheet."""
 
     def refusal(cause: object) -> WhosthatError:
         return WhosthatError(f"{table}: {cause}. `whosthat species` restores the table.")
@@ -31,11 +31,17 @@ def species_names(table: Path) -> dict[int, str]:
     try:
         rows = pd.read_csv(table, sep=None, engine="python", dtype=str, encoding="utf-8-sig")
         rows = rows.rename(columns=lambda name: name.strip().lower()).dropna(how="all")
-        numbers, names = rows["number"].map(int), rows["name"].str.strip()
+        species = pd.DataFrame({column: rows[column].str.strip() for column in ("name", *columns)})
+        species.index = pd.Index(rows["number"].map(int))
     except KeyError as error:
         raise refusal(f"its first row has no column {error}") from error
     except (ValueError, csv.Error) as error:
         raise refusal(error) from error
-    if (unusable := names.isna() | names.duplicated() | numbers.duplicated()).any():
-        raise refusal(f"species {numbers[unusable].iloc[0]} has no name, or is listed twice")
-    return dict(zip(numbers, names, strict=True))
+    unusable = species.isna().any(axis=1) | species["name"].duplicated()
+    if (unusable := unusable | species.index.duplicated()).any():
+        raise refusal(f"species {species.index[unusable][0]} has an empty cell, or is listed twice")
+    return species
+
+
+def species_names(table: Path) -> dict[int, str]:
+    return read_species(table)["name"].to_dict()

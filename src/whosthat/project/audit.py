@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from whosthat.duplicates.findings import Findings, examine
-from whosthat.errors import WhosthatError
+from whosthat.errors import WhosthatError, printable
 from whosthat.report.audit.page import render_audit
 from whosthat.workspace.publishing import publishing
 
@@ -25,8 +25,7 @@ def _page_path(folder: Path, wanted: Path | None) -> Path:
 
 
 def _listed(heading: str, lines: list[str]) -> list[str]:
-    # A file's name must not be able to steer the terminal.
-    shown = [line if line.isprintable() else ascii(line) for line in lines[:LINES_SHOWN]]
+    shown = [printable(line) for line in lines[:LINES_SHOWN]]
     more = [f"and {len(lines) - LINES_SHOWN:,} more"] if lines[LINES_SHOWN:] else []
     return [f"{heading}: {len(lines):,}", *(f"  {line}" for line in shown + more)]
 

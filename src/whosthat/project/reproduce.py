@@ -57,6 +57,11 @@ def reproduce(default: Workspace, study: str | None) -> None:
         _print_results(workspace)
     if params.colour:
         _print_results(workspace.colour(has_silhouettes))
+    if isinstance(params, Params) and params.vlm:
+        figures = read_json(workspace.result("vlm.json"))
+        print(
+            "VLM:     retrieves {retrieval_top1:.1%}, names {naming_accuracy:.1%}".format(**figures)
+        )
     print("MLflow:  `whosthat ui` serves it on http://127.0.0.1:5000")
     if study is not None:
         folder = os.path.relpath(workspace.root)

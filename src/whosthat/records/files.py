@@ -17,9 +17,10 @@ FORMAT_VERSIONS = {
     "run": 1,
     "checkpoint": 2,
     "scores": 1,
-    "onnx": 2,
+    "onnx": 3,
     "duplicates": 1,
     "sides": 1,
+    "bundle": 1,
 }
 INDEX = "index.json"
 # Text that a spreadsheet would run, or turn into a number or a date: =1+1, 007, 1e5, 3/4.

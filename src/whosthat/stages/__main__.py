@@ -1,4 +1,4 @@
-"""`python -m whosthat.stages [colour-]STAGE [RUN]`: what `dvc.yaml` calls."""
+"""`python -m whosthat.stages [colour-|vlm-]STAGE [RUN]`: what `dvc.yaml` calls."""
 
 import importlib
 import sys
@@ -14,6 +14,8 @@ from whosthat.workspace.layout import Workspace
 
 def module_of(stage: str) -> str:
     """A colour stage without a module of its own runs the shared one."""
+    if stage.startswith("vlm-"):
+        return f"whosthat.stages.{stage.replace('-', '.')}"
     name = stage.removeprefix("colour-")
     own = f"whosthat.stages.colour.{name}"
     return own if name != stage and find_spec(own) else f"whosthat.stages.{name}"
@@ -27,12 +29,12 @@ def main(stage: str, *arguments: str) -> None:
     with reporting_failures():
         params = load_params(workspace.params)
         run = importlib.import_module(module_of(stage)).run
-        if not stage.startswith("colour-"):
-            run(workspace, params, *arguments)
-        elif params.colour is None:
-            raise WhosthatError("params.yaml has no `colour` section.")
-        else:
-            run(workspace.colour(isinstance(params, Params)), params.colour, *arguments)
+        section = stage.rpartition("-")[0]
+        if not (own := getattr(params, section, None) if section else params):
+            raise WhosthatError(f"params.yaml has no `{section}` section.")
+        if section == "colour":
+            workspace = workspace.colour(isinstance(params, Params))
+        run(workspace, own, *arguments)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import pandas as pd
 
 from whosthat.data.shards import Shards
 from whosthat.evaluation.leaderboard import leaderboard, write_metrics
-from whosthat.evaluation.scores import accuracy_by_iou, confused_pairs
+from whosthat.evaluation.scores import accuracy_by_iou, confused_pairs, score_tests
 from whosthat.evaluation.twins import twin_species
 from whosthat.records.files import write_csv
 from whosthat.records.scores import read_predictions, read_scores
@@ -24,13 +24,20 @@ def _stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
 
 
 def run(workspace: Workspace, params: Params) -> None:
-    for folder in ("predictions", "scores"):
-        keep_only(workspace.result(folder), params.train)
+    guests = params.vlm.silhouettes if params.vlm else {}
+    keep_only(workspace.result("predictions"), [*params.train, *guests])
+    keep_only(workspace.result("scores"), params.train)
     scores = [read_scores(workspace, name) for name in params.train]
     predictions = {name: read_predictions(workspace, name) for name in params.train}
-    settings = params.leaderboard
+    settings, rows = params.leaderboard, list(scores)
+    for name in guests:  # each sits a subset of one test, and every run is scored on that too
+        own = pd.read_parquet(workspace.predictions(name))
+        test = f"withheld-clean-{len(own)}"
+        sitting = [({"run": name, "model": "vlm", "seed": 0}, own)]
+        sitting += [(run, predictions[run["run"]].merge(own["id"])) for run in scores]
+        rows += [run | {"tests": score_tests({test: t}, params.evaluate)} for run, t in sitting]
     tables = {
-        "leaderboard.csv": leaderboard(scores),
+        "leaderboard.csv": leaderboard(rows).drop_duplicates(["run", "test"]),
         "accuracy_by_iou.csv": _stacked({n: accuracy_by_iou(p) for n, p in predictions.items()}),
         "confusions.csv": _stacked(
             {n: confused_pairs(p, settings.confused_pairs) for n, p in predictions.items()}

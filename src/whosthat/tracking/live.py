@@ -28,7 +28,8 @@ class LiveRun:
             # A forced rerun gives the record that MLflow already has.
             if all(tags.get(runs.FINGERPRINT) != fingerprint for tags in finished):
                 origin = ledger.origin_of(workspace)
-                run_id = runs.open_run(store, known, name, recipe, fingerprint, data_digest, origin)
+                params = recipe | {"data_digest": data_digest}
+                run_id = runs.open_run(store, known, name, params, fingerprint, origin)
                 store.client.update_run(run_id, status="RUNNING")
                 self._open = store, run_id
 

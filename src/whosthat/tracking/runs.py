@@ -38,9 +38,8 @@ def open_run(
     store: Store,
     known: list[Run],
     name: str,
-    recipe: dict[str, Any],
+    params: dict[str, Any],
     fingerprint: str,
-    data_digest: str,
     origin: dict[str, Any],
 ) -> str:
     """The id of an interrupted attempt at the same training, or else of a new run."""
@@ -55,16 +54,16 @@ def open_run(
     else:
         tags = {FINGERPRINT: fingerprint, CLONE: store.clone, "run": name}
         optional = {"mlflow.source.git.commit": origin["commit"], "dvc.exp": origin["experiment"]}
-        frozen = recipe["model"] == "dinov2" and not recipe["tune_blocks"]
-        rate = "" if frozen or recipe["model"] == "template" else f" lr={recipe['lr']:g}"
+        frozen = params["model"] == "dinov2" and not params["tune_blocks"]
+        learns = "lr" in params and not frozen and params["model"] != "template"
+        rate = f" lr={params['lr']:g}" if learns else ""
         run = store.client.create_run(
             store.experiment,
             start_time=origin["time_ms"],
             tags=tags | {key: value for key, value in optional.items() if value},
             run_name=f"{name}{rate} {origin['experiment'] or fingerprint[:6]}",
         )
-    params = _flatten({**recipe, "data_digest": data_digest})
-    store.client.log_batch(run.info.run_id, params=params)
+    store.client.log_batch(run.info.run_id, params=_flatten(params))
     return run.info.run_id
 
 

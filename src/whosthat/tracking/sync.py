@@ -11,7 +11,7 @@ from whosthat.errors import WhosthatError
 from whosthat.records.files import sha256_of
 from whosthat.records.names import marked
 from whosthat.records.runs import RECORD, honest_mean, verified_checkpoint
-from whosthat.tracking import ledger, registry, runs
+from whosthat.tracking import ledger, probing, registry, runs
 from whosthat.tracking.store import Store, server_uri, store_lock
 from whosthat.workspace.layout import Workspace
 
@@ -63,15 +63,8 @@ def close_killed(store: Store, known: list[Run]) -> None:
 def _deliver_training(store: Store, known: list[Run], entry: ledger.Entry) -> Run:
     record, client = entry.record, store.client
     checkpoint = verified_checkpoint(entry.folder)
-    run_id = runs.open_run(
-        store,
-        known,
-        record.name,
-        record.recipe,
-        record.fingerprint,
-        record.data_digest,
-        entry.origin,
-    )
+    params = record.recipe | {"data_digest": record.data_digest}
+    run_id = runs.open_run(store, known, record.name, params, record.fingerprint, entry.origin)
     runs.log_history(store, run_id, record.history)
     facts: dict[str, float] = {
         "parameters": record.parameters,
@@ -122,7 +115,7 @@ def sync(workspace: Workspace, server: str | None) -> int:
     is_temporary = workspace.checkout.resolve() != workspace.repository
     with store_lock(workspace):
         released = ledger.collect(workspace)
-        entries = ledger.entries(workspace)
+        entries, studies = ledger.entries(workspace), probing.collect(workspace)
         with talking_to(server):
             store = Store(workspace, server)
             known = runs.all_runs(store)
@@ -130,7 +123,10 @@ def sync(workspace: Workspace, server: str | None) -> int:
             for entry in entries:
                 with ledger.skipping_damage(entry):
                     _deliver(store, known, entry, entry in released and not is_temporary)
-    return len(entries)
+            for entry in studies:
+                with ledger.skipping_damage(entry):
+                    probing.deliver(store, known, entry)
+    return len(entries) + len(studies)
 
 
 def sync_if_possible(workspace: Workspace) -> None:

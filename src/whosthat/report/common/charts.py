@@ -13,8 +13,8 @@ from whosthat.report.common.evidence import RunEvidence
 from whosthat.report.common.rendering import embedded
 
 
-def panels_of(count: int) -> tuple[Figure, list[Axes]]:
-    figure = Figure(figsize=(11, 3.5), layout="constrained")
+def panels_of(count: int, height: float = 3.5) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(11, height), layout="constrained")
     panels = list(figure.subplots(1, count, squeeze=False)[0])
     for panel in panels:
         panel.spines[["top", "right"]].set_visible(False)

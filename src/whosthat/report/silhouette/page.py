@@ -11,12 +11,13 @@ from whosthat.report.silhouette.gallery import Gallery
 from whosthat.workspace.layout import Workspace
 
 
-def render_report(workspace: Workspace, settings: ReportSettings) -> str:
+def render_report(workspace: Workspace, settings: ReportSettings, vlm_section: str) -> str:
     evidence = Evidence(workspace)
     return render(
         Path(__file__).with_name("report.html"),
         **vars(evidence),
         credits=evidence.files.groupby(["source", "style", "credit"]).size().items(),
+        vlm_section=vlm_section,
         notes=settings.notes,
         gallery=Gallery(evidence, settings.examples),
         scores_chart=charts.scores_chart(evidence),

@@ -1,0 +1,136 @@
+"""The vlm stages with the study's parameters for Qwen, on a tiny model of its architecture."""
+
+import json
+import shutil
+from importlib import import_module
+
+import numpy as np
+import pandas as pd
+import pytest
+from ruamel.yaml import YAML
+from support.photos import photo, save
+from support.project import REPOSITORY, Project
+from support.sprites import svg
+from support.tiny_vlms import save_tiny
+from typer.testing import CliRunner
+
+from whosthat.cli import app
+from whosthat.config.loading import load_params
+from whosthat.config.stages import as_text, for_sections, read_stages
+from whosthat.errors import WhosthatError
+from whosthat.records.bundles import Bundle
+from whosthat.stages.__main__ import module_of
+from whosthat.tracking.sync import sync
+
+STAGES = "vectors own:cat baselines retrieval naming likelihood steering probes"
+STAGES += " silhouettes:vlm-zero-shot silhouettes:vlm-probe summary"
+
+
+def small_section(model):
+    section = YAML(typ="safe").load(REPOSITORY / "pipelines/vlm-qwen/params.yaml")["vlm"]
+    section["model"] |= {"name": str(model), "size": 64, "precision": "float32"}
+    section["gallery"] = {"species": 12, "high": "dream-world", "low": "animated-front"}
+    section["retrieval"] = {"reported": 6, "layer": 3}
+    section["naming"] |= {"tokens": 4}
+    section["steering"] |= {"layers": [3], "strengths": [1, 2], "tokens": 3}
+    return section | {"own": {"cat": "cat"}}
+
+
+@pytest.fixture(scope="session")
+def probed(once, finished):
+    """The stages run in this process, which saves importing transformers for each."""
+    model = once("qwen3_5", lambda folder: save_tiny("qwen3_5", folder))
+
+    def run(folder):
+        project = finished.copy(folder / "project")
+        with project.editing_params() as params:
+            params["vlm"] = small_section(model)
+        (project / "dvc.yaml").write_text(as_text(for_sections(read_stages(), params)))
+        for seed in range(2):
+            save(photo(seed), project / f"cat/{seed}.jpg")
+        params = load_params(project.workspace.params)
+        for stage, *names in (entry.split(":") for entry in STAGES.split()):
+            import_module(module_of(f"vlm-{stage}")).run(project.workspace, params.vlm, *names)
+        for stage in ("leaderboard", "report"):
+            import_module(module_of(stage)).run(project.workspace, params)
+
+    return Project(once("probed", run) / "project")
+
+
+def command(project, monkeypatch, *arguments):
+    monkeypatch.chdir(project.root)
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def test_the_figures_follow_from_what_was_recorded(probed):
+    figures = json.loads((probed / "results/vlm.json").read_text())
+    answers = Bundle(probed / "data/vlm/naming").table("answers")
+    assert (figures["species"], figures["layer"], len(answers)) == (12, 3, 240)
+    high = answers[answers["style"] == "high"]
+    assert figures["naming_accuracy"] == round((high["guess"] == high["label"]).mean(), 5)
+    assert set(figures["confusion_rank"]) == {"sampled-high", "sampled-low", "likelihood"}
+    assert not figures["confusion_rank"]["likelihood"]["raw"]["enough"]
+    steering = figures["steering"]
+    assert not set(steering["targets"]) & set(steering["tuning"])
+    assert list(steering["conditions"])[-2:] == ["random", "other"]
+    assert steering["conditions"]["none"]["prefilled"]["similarity_shift"] == 0
+    page = (probed / "results/report.html").read_text()
+    assert "too few to mean anything" in page and "Your pictures, pooled" in page
+
+
+def test_every_run_sits_the_models_subset_of_the_leaderboard(probed):
+    board = pd.read_csv(probed / "results/leaderboard.csv")
+    (test,) = set(board.loc[board["model"] == "vlm", "test"])
+    subset = board[board["test"] == test].set_index("run")
+    assert sorted(subset.index) == ["swift", "template", "vlm-probe", "vlm-zero-shot"]
+    assert set(subset["images"]) == {int(test.rpartition("-")[2])}
+
+
+def test_dvc_runs_the_model_before_the_leaderboard_and_the_report(probed):
+    graph = probed.run("dvc", "dag", "--dot")
+    assert '"vlm-silhouettes@vlm-probe" -> "leaderboard"' in graph
+    assert '"vlm-own@cat" -> "report"' in graph and '"vlm-summary" -> "report"' in graph
+
+
+def test_mlflow_is_rebuilt_with_metrics_by_layer_vectors_and_probes(probed, tmp_path):
+    project = probed.copy(tmp_path / "pulled")
+    (project / "mlflow.db").unlink()
+    for folder in ("mlruns", ".whosthat"):
+        shutil.rmtree(project / folder)
+    assert sync(project.workspace, None) == sync(project.workspace, None) == 4
+    (run,), client = project.runs("vlm"), project.mlflow()
+    history = client.get_metric_history(run.info.run_id, "by_layer/probe/species")
+    layers = pd.read_csv(project / "results/vlm/layers.csv")
+    assert {point.step: point.value for point in history} == layers["probe/species"].to_dict()
+    assert run.data.params["naming.temperature"] == "0.7" and "retrieval_top1" in run.data.metrics
+    for name in ("vectors.standardised.npy", "probe.species.weights.npy"):
+        assert np.load(client.download_artifacts(run.info.run_id, name, tmp_path)).shape == (12, 32)
+
+
+def test_lookalike_finds_a_species_own_picture_and_pools(probed, tmp_path, monkeypatch):
+    for name, content in {"a.svg": svg(4), "b.PNG": svg(4), "c.png": b""}.items():
+        (tmp_path / name).write_bytes(content)
+    outcome = command(probed, monkeypatch, "lookalike", tmp_path, "--json", "--top", 2)
+    first, _, bad, pooled = map(json.loads, outcome.stdout.splitlines())
+    assert first["lookalikes"][0] == {"label": "Charmander", "number": 4, "similarity": 1}
+    assert (pooled["pooled"], pooled["lookalikes"]) == (2, first["lookalikes"])
+    assert bad["error"] == "the file is empty" and outcome.exit_code == 1
+
+
+def test_steer_prints_both_answers(probed, monkeypatch):
+    def columns(strength):
+        arguments = "squirtle", "Hi [bold]", "--tokens", 4, "--strength", strength, "--layer", 1
+        output = command(probed, monkeypatch, "steer", *arguments).stdout
+        assert "Toward Squirtle" in output
+        cells = [line.split("│")[1:3] for line in output.split("\n") if "│" in line]
+        return [[cell.strip() for cell in column] for column in zip(*cells, strict=True)]
+
+    (plain, unmoved), (_, pushed) = columns(0), columns(50)
+    assert plain == unmoved != pushed
+    with pytest.raises(WhosthatError, match="Did you mean Squirtle"):
+        command(probed, monkeypatch, "steer", "squirtel", "Hi")
+
+
+def test_without_vectors_the_command_that_makes_them_is_named(finished, monkeypatch):
+    with pytest.raises(WhosthatError, match="dvc repro vlm-retrieval"):
+        command(finished, monkeypatch, "lookalike", "cat.jpg")
