@@ -5,10 +5,11 @@
 
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /opt/whosthat
-COPY pyproject.toml constraints.txt README.md dvc.yaml .dvcignore ./
+COPY pyproject.toml constraints.txt README.md dvc.yaml params.yaml .dvcignore .gitignore ./
+COPY data/species.csv data/
 COPY .dvc/plots .dvc/plots
 COPY src src
-RUN PIP_NO_CACHE_DIR=1 PYTHONPATH=src python -m whosthat.bootstrap pipeline node
+RUN PIP_NO_CACHE_DIR=1 PYTHONPATH=src python -m whosthat.bootstrap pipeline web node
 
 FROM python:3.11-slim-bookworm
 # hadolint ignore=DL3008

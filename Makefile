@@ -4,15 +4,15 @@ BIN := .venv/bin
 .PHONY: repro ui setup test test-long lint
 
 repro:  ## Run the default pipeline
-	@PYTHONPATH=src $(PYTHON) -m whosthat.bootstrap pipeline
+	@PYTHONPATH=src $(PYTHON) -m whosthat.bootstrap pipeline web
 	@$(BIN)/whosthat run
 
 ui:  ## Compare runs in MLflow
-	@PYTHONPATH=src $(PYTHON) -m whosthat.bootstrap pipeline
+	@PYTHONPATH=src $(PYTHON) -m whosthat.bootstrap pipeline web
 	@$(BIN)/whosthat ui
 
 setup:  ## Create .venv with the pipeline and the development tools
-	@PYTHONPATH=src $(PYTHON) -m whosthat.bootstrap pipeline dev
+	@PYTHONPATH=src $(PYTHON) -m whosthat.bootstrap pipeline web dev
 
 lint: setup
 	$(BIN)/ruff check .

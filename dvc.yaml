@@ -364,11 +364,15 @@ stages:
       - ${code}/data/picture_set.py
       - ${code}/data/shards.py
       - ${code}/data/silhouette_set.py
+      - ${code}/data/strangers.py
       - ${code}/data/tasks.py
+      - ${code}/data/unrelated.py
+      - ${code}/deploy/doubt.py
       - ${code}/deploy/export.py
       - ${code}/deploy/runtime.py
       - ${code}/imaging/decode.py
       - ${code}/imaging/formats.py
+      - ${code}/imaging/picture.py
       - ${code}/imaging/preprocess.py
       - ${code}/imaging/silhouette.py
       - ${code}/models
@@ -400,7 +404,11 @@ stages:
       - ${code}/data/shards.py
       - ${code}/data/silhouette_set.py
       - ${code}/data/tasks.py
-      - ${code}/deploy
+      - ${code}/deploy/comparison.py
+      - ${code}/deploy/export.py
+      - ${code}/deploy/quantise.py
+      - ${code}/deploy/runtime.py
+      - ${code}/deploy/timing.py
       - ${code}/imaging/decode.py
       - ${code}/imaging/formats.py
       - ${code}/imaging/preprocess.py
@@ -756,11 +764,15 @@ stages:
       - ${code}/data/picture_set.py
       - ${code}/data/shards.py
       - ${code}/data/silhouette_set.py
+      - ${code}/data/strangers.py
       - ${code}/data/tasks.py
+      - ${code}/data/unrelated.py
+      - ${code}/deploy/doubt.py
       - ${code}/deploy/export.py
       - ${code}/deploy/runtime.py
       - ${code}/imaging/decode.py
       - ${code}/imaging/formats.py
+      - ${code}/imaging/picture.py
       - ${code}/imaging/preprocess.py
       - ${code}/imaging/silhouette.py
       - ${code}/models
@@ -791,7 +803,11 @@ stages:
       - ${code}/data/shards.py
       - ${code}/data/silhouette_set.py
       - ${code}/data/tasks.py
-      - ${code}/deploy
+      - ${code}/deploy/comparison.py
+      - ${code}/deploy/export.py
+      - ${code}/deploy/quantise.py
+      - ${code}/deploy/runtime.py
+      - ${code}/deploy/timing.py
       - ${code}/imaging/decode.py
       - ${code}/imaging/formats.py
       - ${code}/imaging/preprocess.py

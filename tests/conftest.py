@@ -12,6 +12,7 @@ os.environ["OMP_NUM_THREADS"] = "1"  # two workers share two cores
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
+pytest_plugins = ["support.finished"]
 SPECIES = 12
 
 

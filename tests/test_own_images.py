@@ -9,41 +9,15 @@ import onnxruntime
 import pandas as pd
 import pytest
 from PIL import Image, ImageOps
-from support.photos import class_folders, photo, save, state_of
+from support.finished import CLASSES, IMAGES, start
+from support.photos import class_folders, save, state_of
 from support.project import REPOSITORY, Project, stages_run
 
 from whosthat.data.picture_set import PictureSet
 
-CLASSES = {"red": "=1+1", "green": "007", "blue": "<b>crème $x_$"}
-IMAGES = "my pictures: all"
-
-
-def start(folder, images=IMAGES):
-    Project(folder).run("whosthat", "init", "project", "--images", images)
-    return Project(folder / "project")
-
 
 def sides_in(project):
     return PictureSet(project.workspace.colour(False)).images.set_index("id")["split"].to_dict()
-
-
-@pytest.fixture(scope="session")
-def own(once):
-    def reproduce(folder):
-        images = class_folders(folder / IMAGES, CLASSES, 12)
-        save(photo(99), images / "lonely/only one.PNG")
-        (images / "007/cut.jpg").write_bytes((images / "007/0.jpg").read_bytes()[:900])
-        before, project = state_of(images), start(folder)
-        with project.editing_params() as params:
-            params["colour"]["train"]["dinov2"]["size"] = 56
-            del params["colour"]["train"]["small-cnn"]
-            params["colour"]["split"] |= {"copied": 2, "leaked_tests": ["copied"]}
-            params["colour"]["benchmark"] |= {"seconds": 0.03}
-        (folder / "run.log").write_text(project.run("dvc", "repro"))
-        project.commit("Run the pipeline")
-        assert state_of(images) == before
-
-    return Project(once("own", reproduce) / "project")
 
 
 def test_the_project_names_no_pokemon_and_no_absolute_path(own):

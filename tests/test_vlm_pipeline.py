@@ -2,59 +2,17 @@
 
 import json
 import shutil
-from importlib import import_module
 
 import numpy as np
 import pandas as pd
 import pytest
-from ruamel.yaml import YAML
-from support.photos import photo, save
-from support.project import REPOSITORY, Project
 from support.sprites import svg
-from support.tiny_vlms import save_tiny
 from typer.testing import CliRunner
 
 from whosthat.cli import app
-from whosthat.config.loading import load_params
-from whosthat.config.stages import as_text, for_sections, read_stages
 from whosthat.errors import WhosthatError
 from whosthat.records.bundles import Bundle
-from whosthat.stages.__main__ import module_of
 from whosthat.tracking.sync import sync
-
-STAGES = "vectors own:cat baselines retrieval naming likelihood steering probes"
-STAGES += " silhouettes:vlm-zero-shot silhouettes:vlm-probe summary"
-
-
-def small_section(model):
-    section = YAML(typ="safe").load(REPOSITORY / "pipelines/vlm-qwen/params.yaml")["vlm"]
-    section["model"] |= {"name": str(model), "size": 64, "precision": "float32"}
-    section["gallery"] = {"species": 12, "high": "dream-world", "low": "animated-front"}
-    section["retrieval"] = {"reported": 6, "layer": 3}
-    section["naming"] |= {"tokens": 4}
-    section["steering"] |= {"layers": [3], "strengths": [1, 2], "tokens": 3}
-    return section | {"own": {"cat": "cat"}}
-
-
-@pytest.fixture(scope="session")
-def probed(once, finished):
-    """The stages run in this process, which saves importing transformers for each."""
-    model = once("qwen3_5", lambda folder: save_tiny("qwen3_5", folder))
-
-    def run(folder):
-        project = finished.copy(folder / "project")
-        with project.editing_params() as params:
-            params["vlm"] = small_section(model)
-        (project / "dvc.yaml").write_text(as_text(for_sections(read_stages(), params)))
-        for seed in range(2):
-            save(photo(seed), project / f"cat/{seed}.jpg")
-        params = load_params(project.workspace.params)
-        for stage, *names in (entry.split(":") for entry in STAGES.split()):
-            import_module(module_of(f"vlm-{stage}")).run(project.workspace, params.vlm, *names)
-        for stage in ("leaderboard", "report"):
-            import_module(module_of(stage)).run(project.workspace, params)
-
-    return Project(once("probed", run) / "project")
 
 
 def command(project, monkeypatch, *arguments):
@@ -119,7 +77,7 @@ def test_lookalike_finds_a_species_own_picture_and_pools(probed, tmp_path, monke
 
 def test_steer_prints_both_answers(probed, monkeypatch):
     def columns(strength):
-        arguments = "squirtle", "Hi [bold]", "--tokens", 4, "--strength", strength, "--layer", 1
+        arguments = "squirtle", "[/b]" * 50, "--tokens", 4, "--strength", strength, "--layer", 1
         output = command(probed, monkeypatch, "steer", *arguments).stdout
         assert "Toward Squirtle" in output
         cells = [line.split("│")[1:3] for line in output.split("\n") if "│" in line]

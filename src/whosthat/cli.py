@@ -11,7 +11,7 @@ from whosthat import telemetry
 from whosthat.errors import reporting_failures
 
 app = typer.Typer(
-    help="Who's that Pokémon? Reproduce the pipeline, compare its runs, and bring your images.",
+    help="Who's that Pokémon? Ask the models, reproduce them, and bring your images.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -20,6 +20,7 @@ app = typer.Typer(
 
 
 Images = Annotated[list[Path], typer.Argument(readable=False, help="Files and folders.")]
+Model = Annotated[str | None, typer.Option(help="An ONNX file, `silhouette` or `colour`.")]
 Top = Annotated[int, typer.Option(min=1, help="How many species to list.")]
 JsonLines = Annotated[bool, typer.Option("--json", help="Print one JSON object on each line.")]
 
@@ -33,6 +34,26 @@ def run(
     from whosthat.project.reproduce import reproduce
 
     reproduce(default_pipeline(), study and study.removeprefix("pipelines/").rstrip("/"))
+
+
+@app.command()
+def identify(images: Images, model: Model = None, top: Top = 3, json: JsonLines = False) -> None:
+    """Name the species in silhouettes and colour pictures."""
+    from whosthat.project.identifying import identify
+
+    sys.exit(0 if identify(images, model, top, json) else 1)
+
+
+@app.command()
+def serve(
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
+    host: Annotated[str, typer.Option(help="0.0.0.0 opens it to your network.")] = "127.0.0.1",
+    model: Model = None,
+) -> None:
+    """Serve a web page: identify, quiz and look-alikes."""
+    from whosthat.project.serving import serve
+
+    serve(host, port, model)
 
 
 @app.command()
@@ -82,16 +103,19 @@ def audit(
 def init(
     folder: Annotated[Path, typer.Argument(file_okay=False, help="The project to create.")],
     images: Annotated[
-        Path, typer.Option(exists=True, file_okay=False, help="A folder of class folders.")
-    ],
+        Path | None, typer.Option(exists=True, file_okay=False, help="A folder of class folders.")
+    ] = None,
 ) -> None:
-    """Create a DVC project for your own labelled images."""
+    """Create a DVC project: the Pokémon pipeline, or one for your own labelled images."""
     import shlex
 
-    from whosthat.project.starting import start_project
+    from whosthat.project.starting import start_pokemon, start_project
 
-    classes = start_project(folder, images)
-    print(f"Created a project for {len(classes):,} classes. Next:")
+    if images is None:
+        start_pokemon(folder)
+        print("Created the Pokémon pipeline. Next:")
+    else:
+        print(f"Created a project for {len(start_project(folder, images)):,} classes. Next:")
     print(f"  cd {shlex.quote(str(folder))} && dvc repro")
 
 
@@ -162,4 +186,8 @@ def main() -> None:
         try:
             app()
         except ModuleNotFoundError as error:
-            sys.exit(f'Error: {error.name} is missing. In your clone: pip install -e ".[pipeline]"')
+            extra = "web" if "serve" in sys.argv[1:2] else "pipeline"
+            sys.exit(
+                f"Error: this command needs the `{extra}` extra ({error.name} is missing). "
+                f'In a clone: pip install ".[{extra}]"; or add [{extra}] to the wheel\'s name.'
+            )

@@ -2,7 +2,10 @@
 
 import torch
 import transformers as hf
+from ruamel.yaml import YAML
 from tokenizers import ByteLevelBPETokenizer
+
+from support.project import REPOSITORY
 
 SMOL = {
     "image_token": "<image>",
@@ -77,3 +80,14 @@ def save_tiny(architecture, folder):
     torch.manual_seed(0)
     hf.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
     processor.save_pretrained(folder)
+
+
+def small_section(model):
+    """The parameters for Qwen, cut down to twelve shapes."""
+    section = YAML(typ="safe").load(REPOSITORY / "pipelines/vlm-qwen/params.yaml")["vlm"]
+    section["model"] |= {"name": str(model), "size": 64, "precision": "float32"}
+    section["gallery"] = {"species": 12, "high": "dream-world", "low": "animated-front"}
+    section["retrieval"] = {"reported": 6, "layer": 3}
+    section["naming"] |= {"tokens": 4}
+    section["steering"] |= {"layers": [3], "strengths": [1, 2], "tokens": 3}
+    return section | {"own": {"cat": "cat"}}

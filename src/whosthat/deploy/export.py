@@ -43,7 +43,7 @@ def _preprocessing(card: ModelCard) -> dict[str, Any]:
     return {"kind": "silhouette", "shape": shape, "channels": 1, **scaling, "fill": FILL}
 
 
-def _metadata(card: ModelCard, record: RunRecord) -> dict[str, Any]:
+def _metadata(card: ModelCard, record: RunRecord, sure_above: float | None) -> dict[str, Any]:
     return {
         **stamp("onnx"),
         "model": card.model,
@@ -51,6 +51,7 @@ def _metadata(card: ModelCard, record: RunRecord) -> dict[str, Any]:
         "numbers": card.numbers,
         "preprocessing": _preprocessing(card),
         "temperature": card.temperature,
+        "sure_above": sure_above,
         "data_digest": card.data_digest,
         "record": record.digest,
         "trained_on_tests": record.refit,
@@ -81,7 +82,7 @@ def _trace(model: nn.Module, card: ModelCard) -> onnx.ModelProto:
     return program.model_proto
 
 
-def export_run(folder: Path, target: Path) -> nn.Module:
+def export_run(folder: Path, target: Path, sure_above: float | None = None) -> nn.Module:
     """Returns the PyTorch model that the file should agree with."""
     model, card = load_checkpoint(verified_checkpoint(folder))
     proto = _trace(model, card)
@@ -89,7 +90,7 @@ def export_run(folder: Path, target: Path) -> nn.Module:
         if hasattr(message, "metadata_props"):
             message.ClearField("metadata_props")
     onnx.helper.set_model_props(
-        proto, {"whosthat": json.dumps(_metadata(card, read_record(folder)))}
+        proto, {"whosthat": json.dumps(_metadata(card, read_record(folder), sure_above))}
     )
     target.write_bytes(proto.SerializeToString())
     return model

@@ -9,6 +9,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from whosthat.config.colour import RAW
 from whosthat.config.stages import CODE, PACKAGE, body_of, for_sections, read_stages
 from whosthat.data.folders import files_in
 from whosthat.records.files import digest_of, sha256_of
@@ -16,7 +17,7 @@ from whosthat.workspace.layout import Workspace
 from whosthat.workspace.publishing import publishing
 
 if TYPE_CHECKING:
-    from whosthat.config.params import ColourOnlyParams
+    from whosthat.config.params import ColourOnlyParams, Params
 
 
 def _images_digest(folder: Path) -> str:
@@ -30,10 +31,11 @@ def _code_digest(dependencies: list[str]) -> str:
     return digest_of([sha256_of(file) for file in files if file.is_file()])
 
 
-def run(workspace: Workspace, params: ColourOnlyParams) -> None:
+def run(workspace: Workspace, params: Params | ColourOnlyParams) -> None:
     with publishing(workspace.root / "inputs") as (folder,):
         folder.mkdir()
-        images = _images_digest(workspace.root / params.colour.pictures.images)
-        (folder / "images.txt").write_text(images + "\n")
-        for name, stage in for_sections(read_stages(), ["colour"])["stages"].items():
+        if params.colour and (images := params.colour.pictures.images) != RAW:
+            (folder / "images.txt").write_text(_images_digest(workspace.root / images) + "\n")
+        sections = [section for section, value in params if value]
+        for name, stage in for_sections(read_stages(), sections)["stages"].items():
             (folder / f"{name}.txt").write_text(_code_digest(body_of(stage)["deps"]) + "\n")

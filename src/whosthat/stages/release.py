@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from whosthat.data.tasks import open_dataset
+from whosthat.deploy.doubt import fit_threshold
 from whosthat.deploy.export import export_run, require_agreement
+from whosthat.models.checkpoint import load_checkpoint
 from whosthat.records.files import sha256_of, write_json
-from whosthat.records.runs import drop_resume_files, read_record
+from whosthat.records.runs import drop_resume_files, read_record, verified_checkpoint
 from whosthat.tracking.sync import sync_if_possible
 from whosthat.workspace.layout import Workspace
 from whosthat.workspace.publishing import publishing
@@ -18,22 +20,26 @@ if TYPE_CHECKING:
     from whosthat.config.params import TaskParams
 
 
-def _export(workspace: Workspace, folder: Path, draft: Path, tolerance: float) -> dict[str, Any]:
-    model, record = export_run(folder, draft), read_record(folder)
-    agreement = require_agreement(model, draft, open_dataset(workspace, record.recipe), tolerance)
-    facts = {"sha256": sha256_of(draft), "run": record.name, "record": record.digest}
-    return facts | {"agreement": agreement}
-
-
 def run(workspace: Workspace, params: TaskParams) -> None:
     refit, selected = workspace.model("refit"), workspace.model("selected")
+    dataset = open_dataset(workspace, read_record(selected).recipe)
+    # The refit has seen the validation images, and so takes this threshold too.
+    winner, card = load_checkpoint(verified_checkpoint(selected))
+    sure_above = fit_threshold(winner, card.temperature, dataset)
+
+    def export(folder: Path, draft: Path) -> dict[str, Any]:
+        model, record = export_run(folder, draft, sure_above), read_record(folder)
+        agreement = require_agreement(model, draft, dataset, params.release.tolerance)
+        facts = {"sha256": sha256_of(draft), "run": record.name, "record": record.digest}
+        return facts | {"sure_above": sure_above, "agreement": agreement}
+
     files = workspace.export(), workspace.export("-holdout")
     with publishing(*files, workspace.result("release.json")) as (released, holdout, summary):
-        facts = held_out = _export(workspace, refit, released, params.release.tolerance)
+        facts = held_out = export(refit, released)
         if facts["record"] == read_record(selected).digest:
             shutil.copyfile(released, holdout)
         else:
-            held_out = _export(workspace, selected, holdout, params.release.tolerance)
+            held_out = export(selected, holdout)
         names = [{"file": f"models/{file.name}"} for file in files]
         write_json(summary, {"released": names[0] | facts, "holdout": names[1] | held_out})
     sync_if_possible(workspace)

@@ -82,7 +82,7 @@ def confusion_chart(evidence: Evidence) -> str:
     for panel, source in zip(panels, sources, strict=True):
         own = evidence.confusion[evidence.confusion["source"] == source]
         for space in ("standardised", "raw"):
-            panel.hist(own[space].astype(float), 15, (1, count), alpha=0.55, label=space)
+            panel.hist(own[space].astype(float), 15, range=(1, count), alpha=0.55, label=space)
         panel.axvline((count + 2) / 2, color="black", linestyle="--", label="chance")
         panel.set(title=source, xlabel="A species' mean rank", ylabel="Species")
     return finish(figure, panels[0])

@@ -1,0 +1,52 @@
+"""Pictures of other things, of which a model must not be sure: shapes, and pieces of photos."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from whosthat.data.unrelated import unrelated_photos
+from whosthat.imaging.picture import picture_of
+
+SIDE = 192
+
+
+def _spokes(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Angles and radii of a regular polygon, a star, a smooth blob or a ragged one."""
+    kind, corners = rng.integers(4), int(rng.integers(3, 10))
+    angles = np.linspace(
+        0, 2 * np.pi, [corners, 2 * corners, 90, 3 * corners][kind], endpoint=False
+    )
+    waves = rng.uniform(0, 0.3, (4, 1)) * np.cos(
+        np.arange(2, 6)[:, None] * angles + rng.uniform(0, 7, (4, 1))
+    )
+    points = np.resize([1, rng.uniform(0.3, 0.8)], len(angles))
+    radii = [
+        np.ones(len(angles)),
+        points,
+        1.2 + waves.sum(axis=0),
+        rng.uniform(0.3, 1, len(angles)),
+    ][kind]
+    return angles + rng.uniform(0, 7), radii / radii.max()
+
+
+def shapes(count: int, seed: int) -> Iterator[Image.Image]:
+    """One to three overlapping shapes of one colour, on transparency."""
+    rng = np.random.default_rng(seed)
+    for _ in range(count):
+        image, colour = Image.new("RGBA", (SIDE, SIDE)), tuple(rng.integers(0, 230, 3).tolist())
+        for _ in range(rng.integers(1, 4)):
+            angles, radii = _spokes(rng)
+            corners = np.stack([np.cos(angles), np.sin(angles)], axis=1) * radii[:, None]
+            corners = corners * rng.uniform(0.12, 0.3, 2) + rng.uniform(0.35, 0.65, 2)
+            ImageDraw.Draw(image).polygon((SIDE * corners).ravel().tolist(), colour)
+        yield image
+
+
+def photo_pieces(count: int, seed: int) -> Iterator[Image.Image]:
+    rng, photos = np.random.default_rng(seed), [picture_of(f) for f in unrelated_photos()]
+    for number in range(count):
+        photo = photos[number % len(photos)]
+        side = rng.uniform(0.4, 1) * min(photo.size)
+        left, top = rng.random(2) * np.subtract(photo.size, side)
+        yield photo.resize((SIDE, SIDE), box=(left, top, left + side, top + side))

@@ -1,0 +1,179 @@
+"""Finding a silhouette in a picture as people have it: any colours, margins, scene or caption."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageChops
+
+from whosthat.imaging.parts import Parts
+
+SURVEY_SIDE, DETAIL_SIDE = 224, 512
+COLOURS, RARE = 6, 0.002  # the flat colours that are tried; the share below which one is not
+SAME = 22  # distance within which two colours are one, for all that JPEG does to them
+DARK = 100  # the luma that a figure in a scene stays below
+SMALLEST = 0.012, 0.003  # a figure's share of the picture: in a scene, and on a plain page
+Colour = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Shadow:
+    alpha: Image.Image
+    certain: bool  # if not, it may be the dark part of a colour picture
+
+
+class _Candidate(NamedTuple):
+    """The first three fields rank it."""
+
+    alone: bool  # on a plain page
+    is_dark: bool
+    bulk: int
+    colour: Colour
+    contrast: float
+    box: tuple[int, int, int, int]
+    litter: float  # share of what is on its page that is not part of it
+
+
+def _distance(picture: Image.Image, colour: Colour) -> Image.Image:
+    return ImageChops.difference(picture, Image.new("RGB", picture.size, colour)).convert("L")
+
+
+def _grown(mask: np.ndarray, steps: int) -> np.ndarray:
+    for _ in range(steps):
+        before, mask = mask, mask.copy()
+        mask[1:] |= before[:-1]
+        mask[:-1] |= before[1:]
+        mask[:, 1:] |= before[:, :-1]
+        mask[:, :-1] |= before[:, 1:]
+    return mask
+
+
+def _rim(pixels: np.ndarray) -> np.ndarray:
+    return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+
+
+def _shrunk(picture: Image.Image, side: int) -> Image.Image:
+    return picture.reduce(-(-max(picture.size) // side))
+
+
+def _flat_colours(survey: Image.Image) -> Iterator[Colour]:
+    """The commonest colours of even areas."""
+    steps = ImageChops.difference(survey, ImageChops.offset(survey, 1, 1)).convert("L")
+    even = np.asarray(survey)[::2, ::2][np.asarray(steps)[::2, ::2] < 8].astype(np.int16)
+    least = max(4, RARE * survey.width * survey.height / 4)
+    for _ in range(COLOURS):
+        cells = (even >> 4) @ np.array([256, 16, 1], np.int16)
+        if len(even) < least or len(own := even[cells == np.bincount(cells).argmax()]) < least / 2:
+            return
+        yield tuple(colour := own.mean(axis=0).round().astype(int).tolist())
+        even = even[np.abs(even - np.array(colour, np.int16)).sum(axis=1) > 3 * SAME]
+
+
+def _without_margins(picture: Image.Image) -> Image.Image:
+    rim = _rim(np.asarray(survey := _shrunk(picture, SURVEY_SIDE)))
+    changes = np.asarray(_distance(survey, tuple(np.median(rim, axis=0).astype(int)))) > 6
+    box = Image.fromarray(changes).getbbox()
+    return picture if box is None else _around(picture, box, survey.size, 0.1)
+
+
+def _around(
+    picture: Image.Image, box: tuple[int, ...], of: tuple[int, int], margin: float
+) -> Image.Image:
+    """The part of the picture around a box that was found in a smaller copy."""
+    room = 4 + margin * max(box[2] - box[0], box[3] - box[1])
+    edges = (np.add(box, [-room, -room, room, room]) * picture.width / of[0]).round()
+    return picture.crop(tuple(edges.clip(0, picture.size * 2).astype(int).tolist()))
+
+
+def _figure_alone(alpha: Image.Image, pure: np.ndarray | None = None) -> Image.Image | None:
+    pixels = np.asarray(alpha)
+    if (figure := Parts(pixels >= 128).figure(pure)) is None:
+        return None
+    return Image.fromarray(pixels * _grown(figure, 1))
+
+
+def _candidate(survey: Image.Image, colour: Colour) -> _Candidate | None:
+    """A figure of any colour on a plain page, or a dark one in any scene."""
+    distance = np.asarray(_distance(survey, colour))
+    if (_rim(distance) < SAME).mean() > 0.9:  # the page itself
+        return None
+    figure = Parts(distance < 2 * SAME).figure(distance < SAME)
+    if figure is None or (on_rim := _rim(figure).mean()) > 0.3:
+        return None
+    inside, near = distance[~_grown(~figure, 2)], _grown(edge := _grown(figure, 3), 2)
+    ring = near ^ edge
+    if not (inside.size and ring.any()) or np.mean(inside < SAME) < 0.9:
+        return None
+    page = tuple(np.median(np.asarray(survey)[ring], axis=0).astype(int))
+    off_page = np.asarray(_distance(survey, page))
+    on_plain = bool(np.mean(off_page[ring] < SAME) > 0.85)
+    contrast = float(np.quantile(distance[ring], 0.5 if on_plain else 0.2))
+    ink = off_page > max(SAME, contrast / 5)
+    litter = np.sum(ink & ~near) / max(1, ink.sum())
+    shaded = np.sum(~_grown(~ink, 3) & (distance > contrast / 4)) > 0.02 * figure.sum()
+    alone = bool(on_plain and litter < 0.1 and not shaded)
+    is_dark = bool(np.dot(colour, [0.299, 0.587, 0.114]) < DARK)
+    stands_out = on_rim < 0.03 and figure.mean() > SMALLEST[on_plain] and (on_plain or is_dark)
+    if contrast < 2.5 * SAME or not (alone or stands_out):
+        return None
+    box = Image.fromarray(figure).getbbox() or (0, 0, *survey.size)
+    return _Candidate(alone, is_dark, inside.size, colour, contrast, box, litter)
+
+
+def _in_opaque(picture: Image.Image) -> Shadow | None:
+    picture = _without_margins(picture)
+    survey = _shrunk(picture, SURVEY_SIDE)
+    colours = list(_flat_colours(survey))
+    best = max(filter(None, (_candidate(survey, colour) for colour in colours)), default=None)
+    if best is None:
+        return None
+    contrast = best.contrast
+    if not best.alone:  # the scene's other colours must stay outside the edge
+        picture = _around(picture, best.box, survey.size, 0.8)
+        others = _distance(Image.fromarray(np.array([colours], np.uint8)), best.colour).tobytes()
+        contrast = min([contrast, *(1.6 * other for other in others if other > 2.5 * SAME)])
+    # Half-way between the figure's colour and its surroundings is the edge.
+    levels = np.clip(255 * (1 - np.arange(256) / contrast), 0, 255).round().astype(int).tolist()
+    distance = _distance(_shrunk(picture, 3 * DETAIL_SIDE // 2), best.colour)
+    if best.alone and not best.litter:
+        return Shadow(distance.point(levels), True)
+    pure = None if best.alone else np.asarray(distance) < SAME
+    alpha = _figure_alone(distance.point(levels), pure)
+    return Shadow(alpha, best.alone) if alpha else None
+
+
+def find_shadow(frame: Image.Image) -> Shadow | None:
+    """A figure of one flat colour. `frame` is RGBA."""
+    alpha = frame.getchannel("A")
+    if alpha.getextrema() == (255, 255):
+        return _in_opaque(frame.convert("RGB"))
+    step = 1 + max(frame.size) // SURVEY_SIDE
+    pixels = np.asarray(frame)[::step, ::step]
+    solid = pixels[pixels[..., 3] >= 128][:, :3].astype(np.int16)
+    if len(solid) and np.mean(np.abs(solid - np.median(solid, axis=0)).max(axis=1) < SAME) > 0.98:
+        figure = _figure_alone(_shrunk(alpha.crop(alpha.getbbox()), 2 * DETAIL_SIDE))
+        return Shadow(figure, True) if figure else None
+    page = Image.new("RGBA", frame.size, "white")
+    return _in_opaque(Image.alpha_composite(page, frame).convert("RGB"))
+
+
+def outline_of(frame: Image.Image) -> Image.Image:
+    """For a colour picture that must become a silhouette: all that is not its background."""
+    if (alpha := frame.getchannel("A")).getextrema() != (255, 255):
+        return alpha
+    picture = frame.convert("RGB")
+    behind = tuple(np.median(_rim(np.asarray(picture)), axis=0).astype(int))
+    return _distance(picture, behind).point(lambda level: 255 * (level > SAME))
+
+
+def as_noisy(frame: Image.Image, side: int) -> np.ndarray | None:
+    """The pixels of an image like the pipeline's noisy ones: square, grey, and nowhere even."""
+    if abs(frame.width - frame.height) > 0.03 * frame.width:
+        return None
+    pixels = np.asarray(frame.resize((side, side), Image.Resampling.NEAREST)).astype(np.int16)
+    if pixels[..., 3].min() < 255 or np.abs(np.diff(pixels[..., :3])).mean() > 2:
+        return None
+    if np.mean((np.diff(pixels[1:, :, 0]) == 0) & (np.diff(pixels[:, 1:, 0], axis=0) == 0)) > 0.25:
+        return None
+    return np.asarray(frame.convert("L").resize((side, side), Image.Resampling.BILINEAR))

@@ -1,0 +1,107 @@
+"""The routes. Nothing is read from disk by a name that a request gives, except in `assets/`."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anyio
+from PIL import Image
+from starlette.applications import Starlette
+from starlette.datastructures import UploadFile
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from whosthat.errors import WhosthatError
+from whosthat.machine import core_count
+from whosthat.web.artwork import png_of
+from whosthat.web.backstage import Backstage
+from whosthat.web.quiz import Quiz
+
+UPLOAD_LIMIT, MOST_PICTURES = 100 * 10**6, 16
+
+
+async def _pictures(request: Request, most: int) -> list[bytes]:
+    """The files of a form, or else the body itself."""
+    if not request.headers.get("content-type", "").startswith("multipart/"):
+        return [await request.body()]
+    async with request.form(max_files=most) as form:
+        files = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
+        if not files:
+            raise HTTPException(400, "the form holds no file")
+        return [await file.read() for file in files]
+
+
+class Routes:
+    def __init__(self, backstage: Backstage) -> None:
+        self._backstage = backstage
+        # A decoded picture is far larger than its file, so only one for each core is.
+        self._workers = anyio.CapacityLimiter(core_count())
+
+    async def _work(self, job: Callable[..., Any], *arguments: Any) -> Any:
+        return await anyio.to_thread.run_sync(partial(job, *arguments), limiter=self._workers)
+
+    def _round(self, request: Request) -> tuple[Quiz, int, str]:
+        quiz, tier = self._backstage.quiz, request.path_params["tier"]
+        if quiz is None or tier not in quiz.tiers:
+            raise HTTPException(404, "there is no such quiz")
+        return quiz, request.path_params["round"], tier
+
+    async def features(self, request: Request) -> Response:
+        quiz, atlas = self._backstage.quiz, self._backstage.atlas
+        found = {"tiers": list(quiz.tiers) if quiz else [], "lookalike": atlas is not None}
+        return JSONResponse(found | {"upload_limit": UPLOAD_LIMIT})
+
+    async def identify(self, request: Request) -> Response:
+        return JSONResponse(await self._work(self._backstage.identify, await _pictures(request, 1)))
+
+    async def lookalike(self, request: Request) -> Response:
+        if self._backstage.atlas is None:
+            raise HTTPException(404, "there are no species vectors; run `dvc repro vlm-retrieval`")
+        pictures = await _pictures(request, MOST_PICTURES)
+        return JSONResponse(await self._work(self._backstage.lookalike, pictures))
+
+    async def artwork(self, request: Request) -> Response:
+        if (number := request.path_params["number"]) not in self._backstage.artwork:
+            raise HTTPException(404, "there is no artwork of that species")
+        return Response(await self._work(self._backstage.portrait, number), media_type="image/png")
+
+    async def question(self, request: Request) -> Response:
+        quiz, *which = self._round(request)
+        pixels = await self._work(quiz.picture, *which)
+        return Response(png_of(Image.fromarray(pixels)), media_type="image/png")
+
+    async def reveal(self, request: Request) -> Response:
+        quiz, *which = self._round(request)
+        return JSONResponse(
+            await self._work(quiz.reveal, *which, request.query_params.get("name", ""))
+        )
+
+
+def _refusal(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return JSONResponse({"error": error.detail}, error.status_code)
+    return JSONResponse({"error": str(error)}, 422)
+
+
+def create_app(backstage: Backstage, hosts: list[str]) -> Starlette:
+    routes = Routes(backstage)
+    return Starlette(
+        routes=[
+            Route("/api/features", routes.features),
+            Route("/api/identify", routes.identify, methods=["POST"]),
+            Route("/api/lookalike", routes.lookalike, methods=["POST"]),
+            Route("/api/artwork/{number:int}", routes.artwork),
+            Route("/api/quiz/{tier}/{round:int}", routes.question),
+            Route("/api/quiz/{tier}/{round:int}/reveal", routes.reveal),
+            Mount("/", StaticFiles(directory=Path(__file__).with_name("assets"), html=True)),
+        ],
+        middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=hosts)],
+        exception_handlers={HTTPException: _refusal, WhosthatError: _refusal},
+        max_body_size=UPLOAD_LIMIT,
+    )

@@ -1,0 +1,78 @@
+"""Finding a silhouette in the forms that people have it, and not finding one elsewhere."""
+
+import numpy as np
+import pytest
+from forms import FORMS, mirrored, saved
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from PIL import Image, ImageDraw, ImageOps
+from scipy import ndimage
+from support.photos import photo, subject
+from support.sprites import picture
+
+from whosthat.imaging import parts
+from whosthat.imaging.decode import read_still
+from whosthat.imaging.shadows import as_noisy, find_shadow
+from whosthat.imaging.silhouette import silhouette_of
+
+
+def overlap(content, alpha):
+    frame = read_still(content, 512)
+    assert as_noisy(frame, 96) is None
+    pair = find_shadow(frame).alpha, alpha
+    found, true = (silhouette_of(Image.merge("LA", (a, a)), 96) < 128 for a in pair)
+    return (found & true).sum() / (found | true).sum()
+
+
+def star(species):
+    return picture(species, 0).getchannel("A").resize((384, 384), Image.Resampling.BICUBIC)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_clean_outline(form):
+    for species in range(1, 7):
+        true = ImageOps.mirror(star(species)) if form is mirrored else star(species)
+        assert overlap(form(star(species), np.random.default_rng(species)), true) > 0.88
+
+
+def test_a_loose_part_stays_and_a_frame_and_far_dust_go():
+    alpha = Image.new("L", (600, 600))
+    alpha.paste(star(3), (100, 130))
+    left, top, *_ = alpha.getbbox()
+    ImageDraw.Draw(alpha).circle((left, top - 25), 22, 255)
+    page = ImageOps.invert(alpha)
+    ImageDraw.Draw(page).circle((580, 580), 3, 0)
+    assert overlap(saved(page), alpha) > 0.93
+    assert overlap(saved(ImageOps.expand(page, 8, 0)), alpha) > 0.93
+
+
+def test_a_tight_crop_and_a_pale_pair_of_colours_are_read():
+    alpha = star(2).crop(star(2).getbbox())
+    assert overlap(saved(ImageOps.invert(alpha)), alpha) > 0.93
+    assert overlap(saved(ImageOps.colorize(star(2), "#ffd800", "#808080")), alpha) > 0.93
+
+
+def test_a_colour_picture_is_never_certainly_a_silhouette():
+    for seed in range(8):
+        for image in (photo(seed, "blue").convert("RGBA"), subject(seed)):
+            assert not ((shadow := find_shadow(image)) and shadow.certain)
+            assert as_noisy(image, 96) is None
+
+
+@given(
+    arrays(np.uint8, st.tuples(st.integers(1, 40), st.integers(1, 40), st.just(4))), st.booleans()
+)
+def test_any_pixels_are_taken_without_a_fault(pixels, opaque):
+    frame = Image.fromarray(pixels).convert("RGB" if opaque else "RGBA").convert("RGBA")
+    shadow = find_shadow(frame)
+    assert shadow is None or shadow.alpha.getextrema()[1] >= 128
+
+
+@given(array_shapes(min_dims=2, max_dims=2, max_side=16), st.integers(0, 999))
+def test_the_figure_is_made_of_whole_connected_parts(shape, seed):
+    mask = np.random.default_rng(seed).random(shape) < 0.4
+    labels, count = ndimage.label(mask, np.ones((3, 3)))
+    if (figure := parts.Parts(mask).figure()) is not None:
+        assert not (figure & ~mask).any()
+        assert set(ndimage.mean(figure, labels, range(1, count + 1))) <= {0, 1}
