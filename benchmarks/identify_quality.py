@@ -1,4 +1,4 @@
-"""`whosthat identify` on the runs that never saw the tests. Run it in a finished pipeline's folder."""
+"""`whosthat identify` on the runs that never saw the tests. Run it after `make repro`."""
 
 import shutil
 import tempfile

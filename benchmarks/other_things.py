@@ -1,4 +1,4 @@
-"""Pictures that are no Pokémon, from other generators and photos than those that fit `sure_above`."""
+"""Pictures that are no Pokémon, and unlike those that fit `sure_above`."""
 
 import string
 

@@ -90,9 +90,10 @@ def test_it_is_sure_only_above_the_threshold_and_never_of_a_blank(finished, tmp_
 
 def test_the_threshold_is_the_lowest_that_meets_both_aims():
     confidences, nobody = np.linspace(0.51, 1, 50).round(2), np.array([])
-    assert threshold(confidences, confidences > 0.7, nobody) == 0.69
+    assert threshold(confidences, confidences > 0.7, np.zeros(9)) == 0.69
     assert threshold(confidences, confidences > 0.7, np.full(50, 0.9)) == 0.9
-    assert threshold(confidences, confidences > 0, nobody) == 0.5
+    assert threshold(confidences, confidences > 0, np.zeros(9)) == 0.5
+    assert 0.9 < threshold(confidences, confidences > 0.9, nobody) < 0.92
     assert threshold(confidences, confidences < 0, nobody) == 1
 
 

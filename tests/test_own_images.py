@@ -122,3 +122,5 @@ def test_init_overwrites_nothing_and_never_writes_among_the_images(tmp_path):
     assert "only be read" in shell.fail("whosthat", "init", "in/new", "--images", "in")
     assert "two or more classes" in shell.fail("whosthat", "init", "new", "--images", "in/a")
     assert state_of(tmp_path) == before
+    (tmp_path / "mine/data/raw").mkdir(parents=True)
+    assert "already has data" in shell.fail("whosthat", "init", "mine")

@@ -50,7 +50,17 @@ def test_a_loose_part_stays_and_a_frame_and_far_dust_go():
 def test_a_tight_crop_and_a_pale_pair_of_colours_are_read():
     alpha = star(2).crop(star(2).getbbox())
     assert overlap(saved(ImageOps.invert(alpha)), alpha) > 0.93
-    assert overlap(saved(ImageOps.colorize(star(2), "#ffd800", "#808080")), alpha) > 0.93
+    for pair in (("#ffd800", "gray"), ("blue", "black"), ("white", "yellow"), ("#333", "black")):
+        assert overlap(saved(ImageOps.colorize(star(2), *pair)), alpha) > 0.9
+
+
+@pytest.mark.parametrize(("page", "ink"), [("white", "black"), ((0, 0, 0, 0), "white")])
+def test_transparency_around_a_window_or_a_caption_hides_nothing(page, ink):
+    image = Image.new("RGBA", (1400, 1000), page)
+    image.paste(ink, (200, 200), star(5))
+    ImageDraw.Draw(image).text((700, 300), "Who is it?", "red", font_size=50)
+    image.putpixel((0, 0), (0, 0, 0, 0))
+    assert overlap(saved(image), star(5)) > 0.9
 
 
 def test_a_colour_picture_is_never_certainly_a_silhouette():

@@ -44,6 +44,8 @@ ANSWERS = {
     "There are many, such as Pikachu, Eevee, and Snorlax.": None,
     "I'm sorry, I can’t identify it.": None,
     "A bra, an abracadabra and a mewing cat": None,
+    "It is not Pikachu, Raichu, or Pichu": None,
+    "I can't be sure - it looks like Pikachu": "Pikachu",
     "": None,
 }
 

@@ -167,6 +167,15 @@ def test_a_killed_stage_repeats_only_its_unfinished_batches(vlm, tmp_path):
     assert not list(tmp_path.rglob("*.npz"))
 
 
+def test_other_weights_are_noticed_and_another_precision_is_not(vlm):
+    other = Vlm(vlm.settings.model_copy(update={"precision": "bfloat16"}))
+    other.require_weights(vlm.weights)
+    del other.weights
+    other.decoder.norm.weight += 1
+    with pytest.raises(WhosthatError, match="other weights"):
+        other.require_weights(vlm.weights)
+
+
 def test_a_model_that_cannot_be_used_is_named(tmp_path):
     with pytest.raises(WhosthatError, match="could not load"):
         Vlm(ModelSettings(name=str(tmp_path), size=64))

@@ -30,7 +30,7 @@ def test_the_figures_follow_from_what_was_recorded(probed):
     assert not figures["confusion_rank"]["likelihood"]["raw"]["enough"]
     steering = figures["steering"]
     assert not set(steering["targets"]) & set(steering["tuning"])
-    assert list(steering["conditions"])[-2:] == ["random", "other"]
+    assert {"raw-random", "standardised-other", "centred"} < set(steering["conditions"])
     assert steering["conditions"]["none"]["prefilled"]["similarity_shift"] == 0
     page = (probed / "results/report.html").read_text()
     assert "too few to mean anything" in page and "Your pictures, pooled" in page

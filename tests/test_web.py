@@ -17,7 +17,8 @@ from whosthat.web.backstage import Backstage
 
 SHADOW = black_on_transparent(picture(4, 0).getchannel("A"), np.random.default_rng(0))
 SEND = """([kind, text]) => {
-    const transfer = new DataTransfer(), bytes = Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
+    const transfer = new DataTransfer();
+    const bytes = Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
     transfer.items.add(new File([bytes], "<b>.png", { type: "image/png" }));
     dispatchEvent(kind === "paste" ? new ClipboardEvent(kind, { clipboardData: transfer })
                                    : new DragEvent(kind, { dataTransfer: transfer }));

@@ -13,13 +13,15 @@ from whosthat.models.inference import logit_batches, logits_of
 
 # Each leaves room for the difference between these images and the next ones.
 RIGHT_WHEN_SURE, SURE_OF_STRANGERS = 0.94, 0.02
+DOUBTED = 0.05  # without strangers, the share of right answers that counts as unusual
 LOWEST = 0.5  # below it, the best guess is likelier wrong than right
 
 
 def _strangers(dataset: Dataset) -> np.ndarray:
     side = dataset.side
     if not dataset.colour:
-        return np.stack([silhouette_of(shape, side) for shape in shapes(600, seed=0)])
+        grey = [np.asarray(p.convert("L").resize((side, side))) for p in photo_pieces(64, seed=0)]
+        return np.stack([*(silhouette_of(shape, side) for shape in shapes(600, seed=0)), *grey])
     drawn = [
         Image.alpha_composite(Image.new("RGBA", s.size, "white"), s) for s in shapes(64, seed=0)
     ]
@@ -29,9 +31,10 @@ def _strangers(dataset: Dataset) -> np.ndarray:
 
 def threshold(confidences: np.ndarray, hits: np.ndarray, of_strangers: np.ndarray) -> float:
     """The lowest that meets both aims. It is 1 if no threshold makes the model right enough."""
-    floor = max(
-        [LOWEST, *np.quantile(of_strangers, [1 - SURE_OF_STRANGERS] * bool(len(of_strangers)))]
-    )
+    if len(of_strangers):
+        floor = max(LOWEST, np.quantile(of_strangers, 1 - SURE_OF_STRANGERS))
+    else:  # of two classes, one always has half
+        floor = max(LOWEST, np.quantile(confidences[hits], DOUBTED) if hits.any() else 1)
     for candidate in [floor, *np.sort(confidences[confidences > floor])]:
         if (sure := confidences > candidate).any() and hits[sure].mean() >= RIGHT_WHEN_SURE:
             return round(float(candidate), 5)

@@ -46,9 +46,13 @@ class Identifier:
         if "silhouette" not in self.models:
             return self._in_colour(content, top)
         frame, model = read_still(content, DETAIL_SIDE), self.models["silhouette"]
-        if (noisy := as_noisy(frame, model.steps["size"])) is not None:
-            return model.answer(noisy, top)
         has_colour = "colour" in self.models
+        if (noisy := as_noisy(frame, model.steps["size"])) is not None:
+            answer = model.answer(noisy, top)
+            if answer.sure or frame.size == noisy.shape or not has_colour:
+                return answer
+            other = self._in_colour(content, top)  # it may be a grey photo
+            return other if other.sure else answer
         if (shadow := find_shadow(frame)) is None:
             if has_colour and frame.getbbox():
                 return self._in_colour(content, top)

@@ -36,7 +36,9 @@ class _Candidate(NamedTuple):
 
 
 def _distance(picture: Image.Image, colour: Colour) -> Image.Image:
-    return ImageChops.difference(picture, Image.new("RGB", picture.size, colour)).convert("L")
+    """Luma alone would hide blue on black, and yellow on white."""
+    differences = ImageChops.difference(picture, Image.new("RGB", picture.size, colour))
+    return differences.convert("L", (0.33, 0.42, 0.25, 0))
 
 
 def _grown(mask: np.ndarray, steps: int) -> np.ndarray:
@@ -96,7 +98,7 @@ def _figure_alone(alpha: Image.Image, pure: np.ndarray | None = None) -> Image.I
 def _candidate(survey: Image.Image, colour: Colour) -> _Candidate | None:
     """A figure of any colour on a plain page, or a dark one in any scene."""
     distance = np.asarray(_distance(survey, colour))
-    if (_rim(distance) < SAME).mean() > 0.9:  # the page itself
+    if (_rim(distance) < SAME).mean() > 0.9 and (distance < SAME).mean() > 0.4:  # the page itself
         return None
     figure = Parts(distance < 2 * SAME).figure(distance < SAME)
     if figure is None or (on_rim := _rim(figure).mean()) > 0.3:
@@ -115,7 +117,7 @@ def _candidate(survey: Image.Image, colour: Colour) -> _Candidate | None:
     alone = bool(on_plain and litter < 0.1 and not shaded)
     is_dark = bool(np.dot(colour, [0.299, 0.587, 0.114]) < DARK)
     stands_out = on_rim < 0.03 and figure.mean() > SMALLEST[on_plain] and (on_plain or is_dark)
-    if contrast < 2.5 * SAME or not (alone or stands_out):
+    if contrast < (2 if alone else 2.5) * SAME or not (alone or stands_out):
         return None
     box = Image.fromarray(figure).getbbox() or (0, 0, *survey.size)
     return _Candidate(alone, is_dark, inside.size, colour, contrast, box, litter)
@@ -151,10 +153,13 @@ def find_shadow(frame: Image.Image) -> Shadow | None:
     step = 1 + max(frame.size) // SURVEY_SIDE
     pixels = np.asarray(frame)[::step, ::step]
     solid = pixels[pixels[..., 3] >= 128][:, :3].astype(np.int16)
-    if len(solid) and np.mean(np.abs(solid - np.median(solid, axis=0)).max(axis=1) < SAME) > 0.98:
-        figure = _figure_alone(_shrunk(alpha.crop(alpha.getbbox()), 2 * DETAIL_SIDE))
-        return Shadow(figure, True) if figure else None
-    page = Image.new("RGBA", frame.size, "white")
+    colour = np.median(solid, axis=0) if len(solid) else np.zeros(3)
+    is_flat = np.sum(np.abs(solid - colour).max(axis=1) < SAME) > 0.98 * len(solid)
+    if is_flat and (figure := _figure_alone(_shrunk(alpha.crop(alpha.getbbox()), 2 * DETAIL_SIDE))):
+        return Shadow(figure, True)
+    # A white figure would vanish on white. A window with clear corners is a page already.
+    is_white_figure = colour.min() > 200 and 2 * len(solid) < pixels[..., 0].size
+    page = Image.new("RGBA", frame.size, "black" if is_white_figure else "white")
     return _in_opaque(Image.alpha_composite(page, frame).convert("RGB"))
 
 

@@ -43,7 +43,8 @@ def _stages(own_images: bool) -> str:
     return HEADER + as_text(pipeline)
 
 
-def _create(folder: Path, own_files: dict[str, str]) -> None:
+def _create(folder: Path, own_files: dict[str, str], written: list[str]) -> None:
+    """DVC deletes a stage's outputs before it runs, so nothing `written` may be there yet."""
     files = own_files | {
         ".gitattributes": "* text=auto eol=lf\n",
         ".dvcignore": _starter("dvcignore"),
@@ -51,7 +52,7 @@ def _create(folder: Path, own_files: dict[str, str]) -> None:
         ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
         ".dvc/plots/by_run.json": _starter("by_run.json"),
     }
-    if taken := [name for name in [*files, *WRITTEN] if (folder / name).exists()]:
+    if taken := [name for name in [*files, *written] if (folder / name).exists()]:
         raise WhosthatError(f"{folder} already has {taken[0]}. Choose a new folder.")
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -63,7 +64,7 @@ def start_pokemon(folder: Path) -> None:
     sources = {"params.yaml": "pokemon.yaml", "README.md": "pokemon.md"}
     sources |= {".gitignore": "pokemon.gitignore", "data/species.csv": "species.csv"}
     files = {name: _starter(source) for name, source in sources.items()}
-    _create(folder, files | {"dvc.yaml": _stages(own_images=False)})
+    _create(folder, files | {"dvc.yaml": _stages(own_images=False)}, [*WRITTEN, "data"])
 
 
 def _files(images: str) -> dict[str, str]:
@@ -97,5 +98,5 @@ def start_project(folder: Path, images: Path) -> set[str]:
                 f"the project would write to {written}, but {images} must only be read. "
                 "Choose a folder beside it."
             )
-    _create(folder, _files(Path(os.path.relpath(source, root)).as_posix()))
+    _create(folder, _files(Path(os.path.relpath(source, root)).as_posix()), WRITTEN)
     return classes

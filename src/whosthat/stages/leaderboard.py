@@ -35,7 +35,9 @@ def run(workspace: Workspace, params: Params) -> None:
         test = f"withheld-clean-{len(own)}"
         sitting = [({"run": name, "model": "vlm", "seed": 0}, own)]
         sitting += [(run, predictions[run["run"]].merge(own["id"])) for run in scores]
-        rows += [run | {"tests": score_tests({test: t}, params.evaluate)} for run, t in sitting]
+        for entry, table in sitting:  # as groups of one, so that no hits still leave some doubt
+            tests = {test: table.assign(group=table["id"])}
+            rows.append(entry | {"tests": score_tests(tests, params.evaluate)})
     tables = {
         "leaderboard.csv": leaderboard(rows).drop_duplicates(["run", "test"]),
         "accuracy_by_iou.csv": _stacked({n: accuracy_by_iou(p) for n, p in predictions.items()}),

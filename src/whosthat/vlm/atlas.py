@@ -41,10 +41,12 @@ class Atlas:
     @cached_property
     def vlm(self) -> Vlm:
         """The model that made the vectors, on whatever device this machine has."""
-        stored = Bundle(self._root / VECTORS).facts["model"]
-        folder = self._root / stored["name"]
-        name = str(folder) if folder.is_dir() else stored["name"]
-        return Vlm(ModelSettings(**stored | {"name": name, "device": "auto"}))
+        facts = Bundle(self._root / VECTORS).facts
+        folder = self._root / facts["model"]["name"]
+        here = {"device": "auto"} | ({"name": str(folder)} if folder.is_dir() else {})
+        vlm = Vlm(ModelSettings(**facts["model"] | here))
+        vlm.require_weights(facts["weights"])
+        return vlm
 
     def vector_of(self, content: bytes) -> np.ndarray:
         return look(self.vlm, shown(content, self.vlm.settings.size)[None])["vectors"][0]

@@ -60,11 +60,12 @@ class Effects:
         return {"sampled": self._sampled(found, rows), "prefilled": self._prefilled(found, rows)}
 
     def summary(self) -> dict[str, Any]:
-        """`other` scores each target under the best kind's vector of every other target."""
+        """`KIND-other` scores each target under the vector of every other target."""
         facts, own = self._trials.facts, np.arange(len(self._targets))
-        kinds = [push["kind"] for push in facts["pushes"]]
-        conditions = {key: self._scores(key, own, own) for key in ("none", *kinds, "random")}
-        conditions["other"] = self._scores(kinds[0], *np.nonzero(own[:, None] != own))
+        conditions = {"none": self._scores("none", own, own)}
+        for kind in (push["kind"] for push in facts["pushes"]):
+            conditions |= {key: self._scores(key, own, own) for key in (kind, f"{kind}-random")}
+            conditions[f"{kind}-other"] = self._scores(kind, *np.nonzero(own[:, None] != own))
         for scores in conditions.values():
             for way, figures in scores.items():
                 pair = figures["similarity"], conditions["none"][way]["similarity"]

@@ -23,7 +23,7 @@ CODE = "architectures branches hooks likelihood looking model prompts sampling s
 class Journal:
     def __init__(self, folder: Path, vlm: Vlm) -> None:
         code = [sha256_of(Path(__file__).with_name(f"{name}.py")) for name in CODE.split()]
-        self._setting = [vlm.settings.model_dump(), vlm.precision, code]
+        self._setting = [vlm.settings.model_dump(), vlm.precision, vlm.weights, code]
         self.vlm, self._folder = vlm, folder
 
     def once(self, compute: Callable[[], Arrays], *given: object) -> Arrays:

@@ -1,5 +1,6 @@
 """A vision-language model, and prompts for it."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from whosthat.config.vlm import ModelSettings
 from whosthat.errors import WhosthatError
+from whosthat.records.files import digest_of
 from whosthat.vlm.architectures import ARCHITECTURES
 
 Inputs = dict[str, Tensor]
@@ -62,6 +64,20 @@ class Vlm:
         self.tokenizer = self.processor.tokenizer
         stops = np.append(network.generation_config.eos_token_id, self.tokenizer.eos_token_id)
         self.stops = {int(token) for token in stops if token is not None}
+
+    @cached_property
+    def weights(self) -> str:
+        """A digest of a sample of the weights, the same in either precision."""
+        samples = [tensor.flatten()[:8].bfloat16().tolist() for tensor in self.network.parameters()]
+        return digest_of(samples)
+
+    def require_weights(self, digest: str) -> None:
+        """DVC sees only the model's name, and not when a folder or the hub gets new weights."""
+        if digest != self.weights:
+            raise WhosthatError(
+                f"{self.settings.name} has other weights than those that made the vectors. "
+                "Run `dvc repro --force --single-item --glob 'vlm-*'`, then `dvc repro`."
+            )
 
     def _chat(self, text: str, with_picture: bool, prefill: str) -> str:
         content = [*[{"type": "image"}] * with_picture, {"type": "text", "text": text}]

@@ -23,6 +23,12 @@ def by_species(answers: pd.DataFrame) -> pd.DataFrame:
     return table
 
 
+def by_species_and_style(answers: pd.DataFrame) -> pd.DataFrame:
+    accuracies = _hits(answers).groupby([answers["label"], answers["style"]]).mean().unstack()
+    counts = by_species(answers).drop(columns="accuracy")
+    return counts.join(accuracies.add_prefix("accuracy_")).reset_index()
+
+
 def well_named(answers: pd.DataFrame) -> list[str]:
     table = by_species(answers[answers["style"] == "high"])
     return table.index[table["accuracy"] >= WELL_NAMED].tolist()

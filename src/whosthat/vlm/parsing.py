@@ -10,7 +10,8 @@ SEXES = {"f": "female", "m": "male"}
 NO_ANSWER = re.compile(
     r"\b(?:such as|for example)\b[^.\n]*|"
     r"(?:\b(?:not|cannot|unable|neither|unlike)\b|n['’]t\b)"
-    r".*?(?=[;:!?\n—]|(?<!\bmr)\.|,(?! (?:or|nor|and)\b)|\bbut\b|$)",
+    r".*?(?=[;:!?\n—–]| - |(?<!\bmr)\.|\bbut\b|$|"
+    r",(?!(?-i: [A-Z]\S+)* (?:or|nor|and)\b))",
     re.IGNORECASE,
 )
 EMPHASIS = re.compile(r"(?:\*\*|__)(.+?)(?:\*\*|__)")

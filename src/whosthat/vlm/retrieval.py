@@ -28,7 +28,10 @@ def retrieval_by_layer(vectors: Vectors, reported: int) -> pd.DataFrame:
     sets = {"tuning": tuning, "reported": ~tuning}
     for name, among in sets.items():
         if among[vectors.low_rows].sum() < 2:
-            raise WhosthatError(f"vlm.retrieval.reported leaves fewer than two {name} species.")
+            raise WhosthatError(
+                f"vlm.retrieval.reported is {reported}, which leaves fewer than two {name} "
+                f"species: the images go from {vectors.numbers[0]} to {vectors.numbers[-1]}."
+            )
     rows = []
     for layer in vectors.layers:
         for space in SPACES:

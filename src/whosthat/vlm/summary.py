@@ -67,7 +67,7 @@ class Summary:
             "layers": layers,
             "neighbours": geometry.neighbours(vectors, layer).round(3),
             "confusion": mean_ranks.round(1).reset_index(),
-            "naming": naming.by_species(answers).reset_index(),
+            "naming": naming.by_species_and_style(answers),
             "descriptions": named.table("descriptions"),
             "steering_search": trials.table("search"),
         }

@@ -97,11 +97,13 @@ class Trials:
         return {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
 
     def run(self, pushes: list[Push]) -> Arrays:
-        """By `condition.outcome`. The random vectors follow the first push, which is the best."""
-        added = {push.kind: (push.layer, self._added(push, self.targets)) for push in pushes}
-        layer, leading = added[pushes[0].kind]
-        added["random"] = layer, random_like(leading, self._settings.seed)
-        added["none"] = layer, np.zeros_like(leading)
+        """By `condition.outcome`. Each kind has random vectors of its length, at its layer."""
+        added = {}
+        for push in pushes:
+            vectors = self._added(push, self.targets)
+            added[push.kind] = push.layer, vectors
+            added[f"{push.kind}-random"] = push.layer, random_like(vectors, self._settings.seed)
+        added["none"] = push.layer, np.zeros_like(vectors)
         return {
             f"{condition}.{key}": values
             for condition in track(added, len(added), "Steering")

@@ -42,6 +42,7 @@ class Routes:
         self._backstage = backstage
         # A decoded picture is far larger than its file, so only one for each core is.
         self._workers = anyio.CapacityLimiter(core_count())
+        self._one_at_a_time = anyio.CapacityLimiter(1)  # hooks would see another's picture
 
     async def _work(self, job: Callable[..., Any], *arguments: Any) -> Any:
         return await anyio.to_thread.run_sync(partial(job, *arguments), limiter=self._workers)
@@ -64,7 +65,8 @@ class Routes:
         if self._backstage.atlas is None:
             raise HTTPException(404, "there are no species vectors; run `dvc repro vlm-retrieval`")
         pictures = await _pictures(request, MOST_PICTURES)
-        return JSONResponse(await self._work(self._backstage.lookalike, pictures))
+        job = partial(self._backstage.lookalike, pictures)
+        return JSONResponse(await anyio.to_thread.run_sync(job, limiter=self._one_at_a_time))
 
     async def artwork(self, request: Request) -> Response:
         if (number := request.path_params["number"]) not in self._backstage.artwork:

@@ -1,14 +1,16 @@
 """What the page's requests draw on. Each part is there only if its files are."""
 
 import base64
-import threading
-from importlib.util import find_spec
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
 from whosthat.config.loading import load_params
 from whosthat.config.params import Params
+from whosthat.errors import WhosthatError
 from whosthat.identify import Identifier
 from whosthat.imaging.picture import picture_of
 from whosthat.records.files import INDEX
@@ -22,24 +24,35 @@ if TYPE_CHECKING:
 GUESSES, ARTWORK_SIDE = 5, 192
 
 
+@contextmanager
+def _optional(part: str) -> Iterator[None]:
+    try:
+        yield
+    except (WhosthatError, ImportError) as error:
+        print(f"Left out {part}: {error}", file=sys.stderr)
+
+
 class Backstage:
     def __init__(self, model: str | None) -> None:
-        roots = pipeline_roots()
-        self._identifier, self.artwork = Identifier(model), Artwork(roots)
+        roots, tiers = pipeline_roots(), {}
+        self._identifier, self.artwork = Identifier(model), Artwork([])
         self.quiz: Quiz | None = None
-        if "silhouette" in self._identifier.models:
-            path = roots[0] / "params.yaml"
-            params = load_params(path) if path.exists() else None
-            tiers = params.tiers if isinstance(params, Params) else {}
-            quiz = Quiz(self._identifier.models["silhouette"], self.artwork, tiers)
-            self.quiz = quiz if quiz.species else None
         self.atlas: Atlas | None = None
-        self._one_at_a_time = threading.Lock()  # hooks on the model would see another's picture
-        has_vectors = any((root / "data/vlm/retrieval" / INDEX).exists() for root in roots)
-        if has_vectors and find_spec("transformers"):
-            from whosthat.vlm import atlas
+        with _optional("the artwork"):
+            self.artwork = Artwork(roots)
+        with _optional("the noise tiers"):
+            if (path := roots[0] / "params.yaml").exists():
+                tiers = params.tiers if isinstance(params := load_params(path), Params) else {}
+        with _optional("the quiz"):
+            if "silhouette" in self._identifier.models:
+                player = self._identifier.models["silhouette"]
+                quiz = Quiz(player, Artwork([player.path.resolve().parent.parent]), tiers)
+                self.quiz = quiz if quiz.species else None
+        with _optional("look-alikes, which need the `pipeline` extra"):
+            if any((root / "data/vlm/retrieval" / INDEX).exists() for root in roots):
+                from whosthat.vlm import atlas
 
-            self.atlas = atlas.Atlas(roots)
+                self.atlas = atlas.Atlas(roots)
 
     def _with_artwork(self, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return [entry | {"artwork": entry["number"] in self.artwork} for entry in entries]
@@ -52,8 +65,7 @@ class Backstage:
 
     def lookalike(self, pictures: list[bytes]) -> dict[str, Any]:
         assert self.atlas
-        with self._one_at_a_time:
-            vectors = [self.atlas.vector_of(picture) for picture in pictures]
+        vectors = [self.atlas.vector_of(picture) for picture in pictures]
         pooled = self.atlas.rankings(vectors, "standardised", GUESSES)[-1]
         return {"pooled": len(vectors), "lookalikes": self._with_artwork(pooled)}
 

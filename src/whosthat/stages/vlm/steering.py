@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from whosthat.records.bundles import write_bundle
+from whosthat.records.bundles import Bundle, write_bundle
 from whosthat.vlm.journal import resumable
 from whosthat.vlm.model import Vlm
 from whosthat.vlm.space import Vectors
@@ -17,8 +17,10 @@ if TYPE_CHECKING:
 
 
 def run(workspace: Workspace, params: VlmParams) -> None:
-    vectors = Vectors.read(workspace.data("vlm/vectors/species"))
-    with resumable(workspace, "steering", Vlm(params.model)) as journal:
+    folder, vlm = workspace.data("vlm/vectors/species"), Vlm(params.model)
+    vlm.require_weights(Bundle(folder).facts["weights"])
+    vectors = Vectors.read(folder)
+    with resumable(workspace, "steering", vlm) as journal:
         trials = Trials(journal, vectors, params.retrieval.reported, params.steering)
         pushes = best_pushes(search := trials.search())
         write_bundle(

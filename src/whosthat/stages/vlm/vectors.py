@@ -45,5 +45,6 @@ def run(workspace: Workspace, params: VlmParams) -> None:
             {key: found["vectors"] for key, found in looks.items()} | {"lens": high["lens"]},
             model=params.model.model_dump(),
             precision=vlm.precision,
+            weights=vlm.weights,
             **gallery.facts,
         )
