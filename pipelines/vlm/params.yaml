@@ -10,18 +10,18 @@ fetch:
 vlm:
   model:
     name: HuggingFaceTB/SmolVLM2-500M-Video-Instruct
-    size: 256
+    size: 384
   gallery: {species: 493, high: artwork, low: game}
   own: {}
   retrieval: {reported: 151}
-  naming: {species: 493, samples: 10, temperature: 0.7, tokens: 16, described: 4}
-  likelihood: {species: 80}
-  steering: {species: 16, layers: [4, 8, 12, 16, 24], strengths: [1, 2, 4], samples: 10, tokens: 10}
+  naming: {species: 493, samples: 10, temperature: 0.7, tokens: 16, described: 4, size: 256}
+  likelihood: {species: 60}
+  steering: {species: 12, layers: [4, 8, 16, 24], strengths: [1, 2, 4], samples: 10, tokens: 10}
   probes: {ridge: 0.1}
   summary: {permutations: 2000}
   silhouettes:
-    vlm-zero-shot: {method: zero-shot, images: 50}
-    vlm-probe: {method: probe, images: 50}
+    vlm-zero-shot: {method: zero-shot, images: 50, size: 256}
+    vlm-probe: {method: probe, images: 50, size: 256}
 
 # The leaderboard that the model joins: one of a species' two outlines trains, and one is withheld.
 silhouettes:

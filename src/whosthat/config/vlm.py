@@ -7,12 +7,19 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from whosthat.config.base import InNameOrder, Name, Section, Seed
 
 
+Side = Annotated[int, Field(ge=64, le=2048, multiple_of=64)]
+
+
 class ModelSettings(Section):
     name: str = Field(min_length=1)  # on Hugging Face, or a folder
-    size: int = Field(ge=64, le=2048, multiple_of=64)
+    size: Side
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     device: Literal["auto", "cpu", "cuda"] = "auto"
     batch: PositiveInt = 8
+
+    def at(self, size: int | None) -> Self:
+        """For a stage that may have a size of its own."""
+        return self.model_copy(update={"size": size or self.size})
 
 
 class GallerySettings(Section):
@@ -36,6 +43,7 @@ class Sampling(Section):
 class NamingSettings(Sampling):
     species: PositiveInt
     described: int = Field(ge=0)
+    size: Side | None = None
 
 
 class LikelihoodSettings(Section):
@@ -62,6 +70,7 @@ class SummarySettings(Section):
 class SilhouetteRun(Section):
     method: Literal["zero-shot", "probe"]
     images: int = Field(ge=2)
+    size: Side | None = None
 
 
 class VlmParams(Section):

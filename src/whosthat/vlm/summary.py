@@ -57,7 +57,7 @@ class Summary:
             "at_layer": layers.set_index("layer").loc[layer].to_dict(),
             "commonest_type": self._probes.facts["commonest_type"],
             "steering": effects.summary(),
-            "naming": tallies,
+            "naming": {"size": named.facts["size"], **tallies},
         }
         self.figures = _rounded(figures)
         mean_ranks = pairs.groupby(["source", "label"], observed=True)[

@@ -33,7 +33,7 @@ def _answers(journal: Journal, gallery: Gallery, style: str, params: VlmParams) 
     found = journal.over_pictures(
         f"Naming {style} pictures",
         names,
-        partial(gallery.pixels, style, side=params.model.size),
+        partial(gallery.pixels, style, side=journal.vlm.settings.size),
         lambda pictures, part: {
             "texts": answer(journal.vlm, pictures, [f"{style}/{name}" for name in part], settings)
         },
@@ -55,11 +55,11 @@ def _descriptions(vlm: Vlm, answers: pd.DataFrame, params: VlmParams) -> pd.Data
 
 
 def run(workspace: Workspace, params: VlmParams) -> None:
-    gallery, vlm = Gallery(workspace, params.gallery), Vlm(params.model)
+    gallery, vlm = Gallery(workspace, params.gallery), Vlm(params.model.at(params.naming.size))
     parse = NameParser(species_names(workspace.species_table).values())
     with resumable(workspace, "naming", vlm) as journal:
         tables = [_answers(journal, gallery, style, params) for style in STYLES]
         answers = pd.concat(tables, ignore_index=True)
         answers["guess"] = answers["text"].map(parse).astype("str")
         parts = {"answers": answers, "descriptions": _descriptions(vlm, answers, params)}
-        write_bundle(workspace.data("vlm/naming"), parts)
+        write_bundle(workspace.data("vlm/naming"), parts, size=vlm.settings.size)

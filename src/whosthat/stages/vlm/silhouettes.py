@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 
 
 def run(workspace: Workspace, params: VlmParams, name: str) -> None:
-    with resumable(workspace, f"silhouettes-{name}", Vlm(params.model)) as journal:
-        outlines = Outlines(journal, SilhouetteSet(workspace), params.silhouettes[name])
+    settings = params.silhouettes[name]
+    with resumable(
+        workspace, f"silhouettes-{name}", Vlm(params.model.at(settings.size))
+    ) as journal:
+        outlines = Outlines(journal, SilhouetteSet(workspace), settings)
         with publishing(workspace.predictions(name)) as (draft,):
             outlines.predictions().to_parquet(draft, index=False)
