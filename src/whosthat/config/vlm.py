@@ -6,7 +6,6 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from whosthat.config.base import InNameOrder, Name, Section, Seed
 
-
 Side = Annotated[int, Field(ge=64, le=2048, multiple_of=64)]
 
 
