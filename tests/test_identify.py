@@ -16,7 +16,7 @@ from support.project import Project
 from support.sprites import picture, svg
 
 from whosthat.data.silhouette_set import SilhouetteSet
-from whosthat.deploy.doubt import threshold
+from whosthat.deploy.doubt import thresholds
 from whosthat.errors import WhosthatError
 from whosthat.identify import Identifier
 
@@ -74,7 +74,7 @@ def test_it_is_sure_only_above_the_threshold_and_never_of_a_blank(finished, tmp_
     def with_threshold(value):
         source = finished / "models/silhouette.onnx"
         return Identifier(
-            rewritten(source, tmp_path / "m.onnx", lambda c: c.update(sure_above=value))
+            rewritten(source, tmp_path / "m.onnx", lambda c: c.update(sure_above=[value] * 12))
         )
 
     assert with_threshold(0.01).identify(shadow(1)).sure
@@ -85,16 +85,20 @@ def test_it_is_sure_only_above_the_threshold_and_never_of_a_blank(finished, tmp_
         Identifier(finished / f"models/silhouette{s}.onnx").models["silhouette"].card
         for s in ("", "-holdout")
     ]
-    assert len({(card["sure_above"], card["temperature"]) for card in cards}) == 1
+    assert len({(*card["sure_above"], card["temperature"]) for card in cards}) == 1
 
 
-def test_the_threshold_is_the_lowest_that_meets_both_aims():
-    confidences, nobody = np.linspace(0.51, 1, 50).round(2), np.array([])
-    assert threshold(confidences, confidences > 0.7, np.zeros(9)) == 0.69
-    assert threshold(confidences, confidences > 0.7, np.full(50, 0.9)) == 0.9
-    assert threshold(confidences, confidences > 0, np.zeros(9)) == 0.5
-    assert 0.9 < threshold(confidences, confidences > 0.9, nobody) < 0.92
-    assert threshold(confidences, confidences < 0, nobody) == 1
+def test_the_thresholds_are_the_lowest_that_meet_both_aims():
+    def leaning(confidences, toward):
+        return np.roll(np.stack([confidences, 1 - confidences, 0 * confidences], axis=1), toward, 1)
+
+    sureness = np.linspace(0.51, 1, 50).round(2)
+    own, discs = leaning(sureness, 0), leaning(np.full(50, 0.9), 1)
+    assert thresholds(own, 1 * (sureness <= 0.7), discs) == [0.69, 0.9, 0.69]
+    assert thresholds(own, 0 * sureness, discs) == [0.5, 0.9, 0.5]
+    assert thresholds(own, 0 * sureness, discs[:9]) == [0.9] * 3  # too few to trust one bar
+    assert thresholds(own, 0 * sureness + 1, discs) == [1] * 3
+    assert 0.9 < min(thresholds(own, 1 * (sureness <= 0.9), discs[:0])) < 0.92
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -12,21 +12,13 @@ SIDE = 192
 
 
 def _spokes(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Angles and radii of a regular polygon, a star, a smooth blob or a ragged one."""
-    kind, corners = rng.integers(4), int(rng.integers(3, 10))
-    angles = np.linspace(
-        0, 2 * np.pi, [corners, 2 * corners, 90, 3 * corners][kind], endpoint=False
-    )
-    waves = rng.uniform(0, 0.3, (4, 1)) * np.cos(
-        np.arange(2, 6)[:, None] * angles + rng.uniform(0, 7, (4, 1))
-    )
-    points = np.resize([1, rng.uniform(0.3, 0.8)], len(angles))
-    radii = [
-        np.ones(len(angles)),
-        points,
-        1.2 + waves.sum(axis=0),
-        rng.uniform(0.3, 1, len(angles)),
-    ][kind]
+    """Angles and radii of a regular polygon, a star, a ragged shape, a disc or a smooth blob."""
+    kind, corners = rng.integers(5), int(rng.integers(3, 10))
+    count = [corners, 2 * corners, 3 * corners, 90, 90][kind]
+    angles, phases = np.linspace(0, 2 * np.pi, count, endpoint=False), rng.uniform(0, 7, (4, 1))
+    waves = rng.uniform(0, 0.3, (4, 1)) * np.cos(np.arange(2, 6)[:, None] * angles + phases)
+    even, points = np.ones(count), np.resize([1, rng.uniform(0.3, 0.8)], count)
+    radii = [even, points, rng.uniform(0.3, 1, count), even, 1.2 + waves.sum(axis=0)][kind]
     return angles + rng.uniform(0, 7), radii / radii.max()
 
 

@@ -1,4 +1,4 @@
-"""The probability above which a model is sure, from validation images and from strangers."""
+"""The probability above which a model is sure of each class, from validation images and from strangers."""
 
 import numpy as np
 from PIL import Image
@@ -21,7 +21,7 @@ def _strangers(dataset: Dataset) -> np.ndarray:
     side = dataset.side
     if not dataset.colour:
         grey = [np.asarray(p.convert("L").resize((side, side))) for p in photo_pieces(64, seed=0)]
-        return np.stack([*(silhouette_of(shape, side) for shape in shapes(600, seed=0)), *grey])
+        return np.stack([*(silhouette_of(shape, side) for shape in shapes(3000, seed=0)), *grey])
     drawn = [
         Image.alpha_composite(Image.new("RGBA", s.size, "white"), s) for s in shapes(64, seed=0)
     ]
@@ -29,26 +29,37 @@ def _strangers(dataset: Dataset) -> np.ndarray:
     return np.stack([square_pixels(picture, side, dataset.colour["trim"]) for picture in pictures])
 
 
-def threshold(confidences: np.ndarray, hits: np.ndarray, of_strangers: np.ndarray) -> float:
-    """The lowest that meets both aims. It is 1 if no threshold makes the model right enough."""
-    if len(of_strangers):
-        floor = max(LOWEST, np.quantile(of_strangers, 1 - SURE_OF_STRANGERS))
+def thresholds(own: np.ndarray, targets: np.ndarray, strange: np.ndarray) -> list[float]:
+    """From probabilities as (images, classes). They are 1 if none makes the model right enough.
+
+    A class must beat every stranger that was taken for it, and a floor that all classes share.
+    """
+    guesses, confidences, bars = own.argmax(axis=1), own.max(axis=1), np.zeros(own.shape[1])
+    hits = guesses == targets
+    np.maximum.at(bars, strange.argmax(axis=1), strange.max(axis=1))
+    if len(strange):  # the stranger that set a bar would have passed, had it been left out
+        floor = np.sort(np.append(bars, np.zeros(len(strange))))[::-1][
+            int(SURE_OF_STRANGERS * len(strange))
+        ]
     else:  # of two classes, one always has half
-        floor = max(LOWEST, np.quantile(confidences[hits], DOUBTED) if hits.any() else 1)
+        floor = np.quantile(confidences[hits], DOUBTED) if hits.any() else 1
+    floor = max(LOWEST, floor)
     for candidate in [floor, *np.sort(confidences[confidences > floor])]:
-        if (sure := confidences > candidate).any() and hits[sure].mean() >= RIGHT_WHEN_SURE:
-            return round(float(candidate), 5)
-    return 1
+        sure = confidences > np.maximum(candidate, bars[guesses])
+        if sure.any() and hits[sure].mean() >= RIGHT_WHEN_SURE:
+            return np.maximum(candidate, bars).round(5).tolist()
+    return [1] * len(bars)
 
 
-def fit_threshold(model: nn.Module, temperature: float, dataset: Dataset) -> float:
+def fit_thresholds(model: nn.Module, temperature: float, dataset: Dataset) -> list[float]:
     """A user's own classes may be shapes or the things in the photos, and so meet no strangers."""
     name = "unseen" if dataset.colour else "withheld-clean"
     rows = dataset.sets("validation", [name])[name]
     logits = np.concatenate(list(logit_batches(model, dataset, rows)))
     strange = logits[:0]
     if any(dataset.numbers):
-        batches = np.array_split(_strangers(dataset), 16)
+        pixels = _strangers(dataset)
+        batches = np.array_split(pixels, len(pixels) // dataset.batch)
         strange = np.concatenate([logits_of(model, to_input(batch)) for batch in batches])
-    own, others = (softmax(found / temperature, axis=1).max(axis=1) for found in (logits, strange))
-    return threshold(own, logits.argmax(axis=1) == dataset.targets[rows], others)
+    own, others = (softmax(found / temperature, axis=1) for found in (logits, strange))
+    return thresholds(own, dataset.targets[rows], others)

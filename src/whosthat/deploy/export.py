@@ -43,7 +43,7 @@ def _preprocessing(card: ModelCard) -> dict[str, Any]:
     return {"kind": "silhouette", "shape": shape, "channels": 1, **scaling, "fill": FILL}
 
 
-def _metadata(card: ModelCard, record: RunRecord, sure_above: float | None) -> dict[str, Any]:
+def _metadata(card: ModelCard, record: RunRecord, sure_above: list[float] | None) -> dict[str, Any]:
     return {
         **stamp("onnx"),
         "model": card.model,
@@ -82,7 +82,7 @@ def _trace(model: nn.Module, card: ModelCard) -> onnx.ModelProto:
     return program.model_proto
 
 
-def export_run(folder: Path, target: Path, sure_above: float | None = None) -> nn.Module:
+def export_run(folder: Path, target: Path, sure_above: list[float] | None = None) -> nn.Module:
     """Returns the PyTorch model that the file should agree with."""
     model, card = load_checkpoint(verified_checkpoint(folder))
     proto = _trace(model, card)

@@ -33,14 +33,15 @@ class Released:
         )
 
     def answer(self, pixels: np.ndarray, top: int) -> Answer:
-        """A file without a threshold is never sure, and no file is sure of a blank picture."""
+        """A file without thresholds is never sure, and no file is sure of a blank picture."""
         card, (probabilities,) = self.card, self._onnx.probabilities(to_input(pixels[None]))
         guesses = [
             Guess(card["labels"][row], card["numbers"][row], round(float(probabilities[row]), 4))
             for row in np.argsort(-probabilities, kind="stable")[:top]
         ]
         is_blank = np.ptp(pixels, axis=(0, 1)).max() < 8
-        sure = not is_blank and probabilities.max() > (card.get("sure_above") or 1)
+        bars, best = card.get("sure_above"), probabilities.argmax()
+        sure = bars and not is_blank and probabilities[best] > bars[best]
         return Answer(self._name, self.kind, len(probabilities), bool(sure), guesses, pixels)
 
 

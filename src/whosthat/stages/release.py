@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from whosthat.data.tasks import open_dataset
-from whosthat.deploy.doubt import fit_threshold
+from whosthat.deploy.doubt import fit_thresholds
 from whosthat.deploy.export import export_run, require_agreement
 from whosthat.models.checkpoint import load_checkpoint
 from whosthat.records.files import sha256_of, write_json
@@ -23,15 +23,15 @@ if TYPE_CHECKING:
 def run(workspace: Workspace, params: TaskParams) -> None:
     refit, selected = workspace.model("refit"), workspace.model("selected")
     dataset = open_dataset(workspace, read_record(selected).recipe)
-    # The refit has seen the validation images, and so takes this threshold too.
+    # The refit has seen the validation images, and so takes these thresholds too.
     winner, card = load_checkpoint(verified_checkpoint(selected))
-    sure_above = fit_threshold(winner, card.temperature, dataset)
+    sure_above = fit_thresholds(winner, card.temperature, dataset)
 
     def export(folder: Path, draft: Path) -> dict[str, Any]:
         model, record = export_run(folder, draft, sure_above), read_record(folder)
         agreement = require_agreement(model, draft, dataset, params.release.tolerance)
         facts = {"sha256": sha256_of(draft), "run": record.name, "record": record.digest}
-        return facts | {"sure_above": sure_above, "agreement": agreement}
+        return facts | {"lowest_threshold": min(sure_above), "agreement": agreement}
 
     files = workspace.export(), workspace.export("-holdout")
     with publishing(*files, workspace.result("release.json")) as (released, holdout, summary):
