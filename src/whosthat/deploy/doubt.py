@@ -1,4 +1,4 @@
-"""The probability above which a model is sure of each class, from validation images and from strangers."""
+"""The probability above which a model is sure of each class: from validation, and strangers."""
 
 import numpy as np
 from PIL import Image
@@ -38,9 +38,8 @@ def thresholds(own: np.ndarray, targets: np.ndarray, strange: np.ndarray) -> lis
     hits = guesses == targets
     np.maximum.at(bars, strange.argmax(axis=1), strange.max(axis=1))
     if len(strange):  # the stranger that set a bar would have passed, had it been left out
-        floor = np.sort(np.append(bars, np.zeros(len(strange))))[::-1][
-            int(SURE_OF_STRANGERS * len(strange))
-        ]
+        allowed = int(SURE_OF_STRANGERS * len(strange))
+        floor = np.sort(bars)[-1 - allowed] if allowed < len(bars) else 0
     else:  # of two classes, one always has half
         floor = np.quantile(confidences[hits], DOUBTED) if hits.any() else 1
     floor = max(LOWEST, floor)
