@@ -7,6 +7,7 @@ it finds about ten times the groups.
 """
 
 import json
+import os
 import sys
 import tempfile
 from functools import partial
@@ -30,11 +31,13 @@ def _write_turned(folder: Path, file: Path) -> None:
 
 def _audit(images: Path, work: Path) -> None:
     command = [Path(sys.executable).with_name("whosthat"), "audit", images, "--json"]
+    before = sum(os.times()[2:4])
     with (work / "found.json").open("w") as output:
         seconds, megabytes = measure([*command, "--page", work / "page.html"], stdout=output)
     found = json.loads((work / "found.json").read_text())
+    processor = sum(os.times()[2:4]) - before
     sizes = f"{found['images']:,} images, {len(found['groups']):,} groups"
-    print(f"{sizes}: {seconds:.0f} s, {megabytes:.0f} MB", flush=True)
+    print(f"{sizes}: {seconds:.0f} s, {processor:.0f} CPU s, {megabytes:.0f} MB", flush=True)
 
 
 if __name__ == "__main__":

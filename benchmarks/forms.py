@@ -73,7 +73,8 @@ def television(alpha, rng):
 
 def off_centre(alpha, rng):
     page = Image.new("RGB", (1200, 900), "white")
-    return saved(_laid(alpha, "black", page, rng.uniform(120, 260), rng.uniform(0.16, 0.84, 2)))
+    _laid(alpha, "black", page, rng.uniform(120, 260), rng.uniform(0.16, 0.84, 2))
+    return saved(page, compress_level=1)
 
 
 def small(alpha, rng):
@@ -101,7 +102,7 @@ def screenshot(alpha, rng):
     gap = rng.uniform(15, 70)
     beside, below = (384 + height / 2 + gap, 330), (200, 360 + height / 2 + gap)
     pen.text(beside if rng.random() < 0.7 else below, str(rng.choice(CAPTIONS)), ink, font)
-    return saved(page)
+    return saved(page, compress_level=1)
 
 
 FORMS = [black_on_white, white_on_black, black_on_transparent, television, off_centre, small]

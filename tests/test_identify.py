@@ -17,6 +17,7 @@ from support.sprites import picture, svg
 
 from whosthat.data.silhouette_set import SilhouetteSet
 from whosthat.deploy.doubt import thresholds
+from whosthat.deploy.runtime import calibrated
 from whosthat.errors import WhosthatError
 from whosthat.identify import Identifier
 
@@ -86,6 +87,12 @@ def test_it_is_sure_only_above_the_threshold_and_never_of_a_blank(finished, tmp_
         for s in ("", "-holdout")
     ]
     assert len({(*card["sure_above"], card["temperature"]) for card in cards}) == 1
+
+
+def test_wild_logits_give_doubt_and_ordinary_ones_are_left_alone():
+    logits = np.array([[4.0, 0, 0], [400, 0, 0]])
+    plain, tamed = calibrated(logits, 1, None), calibrated(logits, 1, 2)
+    assert np.array_equal(tamed[0], plain[0]) and plain[1, 0] > 0.99 > 0.5 > tamed[1, 0]
 
 
 def test_the_thresholds_are_the_lowest_that_meet_both_aims():

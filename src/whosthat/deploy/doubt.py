@@ -1,18 +1,20 @@
 """The probability above which a model is sure of each class: from validation, and strangers."""
 
+from typing import Any
+
 import numpy as np
 from PIL import Image
-from scipy.special import softmax
 from torch import nn
 
 from whosthat.data.dataset import Dataset
 from whosthat.data.strangers import photo_pieces, shapes
+from whosthat.deploy.runtime import calibrated
 from whosthat.imaging.preprocess import square_pixels, to_input
 from whosthat.imaging.silhouette import silhouette_of
 from whosthat.models.inference import logit_batches, logits_of
 
 # Each leaves room for the difference between these images and the next ones.
-RIGHT_WHEN_SURE, SURE_OF_STRANGERS = 0.94, 0.02
+RIGHT_WHEN_SURE, SURE_OF_STRANGERS = 0.94, 0.03
 DOUBTED = 0.05  # without strangers, the share of right answers that counts as unusual
 LOWEST = 0.5  # below it, the best guess is likelier wrong than right
 
@@ -50,8 +52,11 @@ def thresholds(own: np.ndarray, targets: np.ndarray, strange: np.ndarray) -> lis
     return [1] * len(bars)
 
 
-def fit_thresholds(model: nn.Module, temperature: float, dataset: Dataset) -> list[float]:
-    """A user's own classes may be shapes or the things in the photos, and so meet no strangers."""
+def fit_doubt(model: nn.Module, temperature: float, dataset: Dataset) -> dict[str, Any]:
+    """Entries for the ONNX metadata.
+
+    A user's own classes may be shapes or the things in the photos, and so meet no strangers.
+    """
     name = "unseen" if dataset.colour else "withheld-clean"
     rows = dataset.sets("validation", [name])[name]
     logits = np.concatenate(list(logit_batches(model, dataset, rows)))
@@ -60,5 +65,6 @@ def fit_thresholds(model: nn.Module, temperature: float, dataset: Dataset) -> li
         pixels = _strangers(dataset)
         batches = np.array_split(pixels, len(pixels) // dataset.batch)
         strange = np.concatenate([logits_of(model, to_input(batch)) for batch in batches])
-    own, others = (softmax(found / temperature, axis=1) for found in (logits, strange))
-    return thresholds(own, dataset.targets[rows], others)
+    widest = round(float(np.quantile(logits.std(axis=1), 0.9)), 5) if dataset.colour else None
+    own, others = (calibrated(found, temperature, widest) for found in (logits, strange))
+    return {"sure_above": thresholds(own, dataset.targets[rows], others), "widest_spread": widest}

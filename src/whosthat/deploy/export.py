@@ -43,7 +43,7 @@ def _preprocessing(card: ModelCard) -> dict[str, Any]:
     return {"kind": "silhouette", "shape": shape, "channels": 1, **scaling, "fill": FILL}
 
 
-def _metadata(card: ModelCard, record: RunRecord, sure_above: list[float] | None) -> dict[str, Any]:
+def _metadata(card: ModelCard, record: RunRecord) -> dict[str, Any]:
     return {
         **stamp("onnx"),
         "model": card.model,
@@ -51,7 +51,7 @@ def _metadata(card: ModelCard, record: RunRecord, sure_above: list[float] | None
         "numbers": card.numbers,
         "preprocessing": _preprocessing(card),
         "temperature": card.temperature,
-        "sure_above": sure_above,
+        "sure_above": None,
         "data_digest": card.data_digest,
         "record": record.digest,
         "trained_on_tests": record.refit,
@@ -82,7 +82,7 @@ def _trace(model: nn.Module, card: ModelCard) -> onnx.ModelProto:
     return program.model_proto
 
 
-def export_run(folder: Path, target: Path, sure_above: list[float] | None = None) -> nn.Module:
+def export_run(folder: Path, target: Path, doubt: dict[str, Any] | None = None) -> nn.Module:
     """Returns the PyTorch model that the file should agree with."""
     model, card = load_checkpoint(verified_checkpoint(folder))
     proto = _trace(model, card)
@@ -90,7 +90,7 @@ def export_run(folder: Path, target: Path, sure_above: list[float] | None = None
         if hasattr(message, "metadata_props"):
             message.ClearField("metadata_props")
     onnx.helper.set_model_props(
-        proto, {"whosthat": json.dumps(_metadata(card, read_record(folder), sure_above))}
+        proto, {"whosthat": json.dumps(_metadata(card, read_record(folder)) | (doubt or {}))}
     )
     target.write_bytes(proto.SerializeToString())
     return model

@@ -13,6 +13,14 @@ from whosthat.records.files import check_stamp
 INPUT, OUTPUT = "pixels", "logits"
 
 
+def calibrated(logits: np.ndarray, temperature: float, widest_spread: float | None) -> np.ndarray:
+    """A ridge head gives wild logits far from its data. Scaled back, they show its doubt."""
+    if widest_spread:
+        logits = logits / np.maximum(1, logits.std(axis=1, keepdims=True) / widest_spread) ** 2
+    odds = np.exp((logits - logits.max(axis=1, keepdims=True)) / temperature)
+    return odds / odds.sum(axis=1, keepdims=True)
+
+
 class OnnxModel:
     def __init__(self, path: Path, threads: int = 0) -> None:
         options = onnxruntime.SessionOptions()
@@ -32,6 +40,5 @@ class OnnxModel:
         return self._session.run([OUTPUT], {INPUT: inputs})[0]
 
     def probabilities(self, inputs: np.ndarray) -> np.ndarray:
-        logits = self.logits(inputs) / self.metadata.get("temperature", 1)  # format 1 has none
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
-        return odds / odds.sum(axis=1, keepdims=True)
+        temperature = self.metadata.get("temperature", 1)  # format 1 has none
+        return calibrated(self.logits(inputs), temperature, self.metadata.get("widest_spread"))

@@ -95,6 +95,17 @@ def _figure_alone(alpha: Image.Image, pure: np.ndarray | None = None) -> Image.I
     return Image.fromarray(pixels * _grown(figure, 1))
 
 
+def _is_detail(survey: Image.Image, figure: np.ndarray, ring: np.ndarray) -> bool:
+    """Whether a flat part belongs to a drawing that stands on a plain page, as its wing or eye."""
+    page = tuple(np.median(_rim(np.asarray(survey)), axis=0).astype(int))
+    ink = np.asarray(_distance(survey, page)) > SAME
+    if _rim(ink).mean() > 0.3 or ink[ring].mean() < 0.15:  # no such page, or the figure is on it
+        return False
+    if ink[ink.any(axis=1)][:, ink.any(axis=0)].mean() > 0.9:  # a scene in a frame
+        return False
+    return bool(ink[ring].mean() < 0.97 or figure.sum() < 0.15 * ink.sum())
+
+
 def _candidate(survey: Image.Image, colour: Colour) -> _Candidate | None:
     """A figure of any colour on a plain page, or a dark one in any scene."""
     distance = np.asarray(_distance(survey, colour))
@@ -113,13 +124,15 @@ def _candidate(survey: Image.Image, colour: Colour) -> _Candidate | None:
     contrast = float(np.quantile(distance[ring], 0.5 if on_plain else 0.2))
     ink = off_page > max(SAME, contrast / 5)
     litter = np.sum(ink & ~near) / max(1, ink.sum())
-    shaded = np.sum(~_grown(~ink, 3) & (distance > contrast / 4)) > 0.02 * figure.sum()
-    alone = bool(on_plain and litter < 0.1 and not shaded)
+    left, top, right, bottom = box = Image.fromarray(figure).getbbox() or (0, 0, *survey.size)
+    shading = (~_grown(~ink, 2) & (distance > contrast / 4))[top:bottom, left:right]
+    if (on_plain and shading.sum() > 0.02 * figure.sum()) or _is_detail(survey, figure, ring):
+        return None
+    alone = bool(on_plain and litter < 0.1)
     is_dark = bool(np.dot(colour, [0.299, 0.587, 0.114]) < DARK)
     stands_out = on_rim < 0.03 and figure.mean() > SMALLEST[on_plain] and (on_plain or is_dark)
     if contrast < (2 if alone else 2.5) * SAME or not (alone or stands_out):
         return None
-    box = Image.fromarray(figure).getbbox() or (0, 0, *survey.size)
     return _Candidate(alone, is_dark, inside.size, colour, contrast, box, litter)
 
 
@@ -160,7 +173,8 @@ def find_shadow(frame: Image.Image) -> Shadow | None:
     # A white figure would vanish on white. A window with clear corners is a page already.
     is_white_figure = colour.min() > 200 and 2 * len(solid) < pixels[..., 0].size
     page = Image.new("RGBA", frame.size, "black" if is_white_figure else "white")
-    return _in_opaque(Image.alpha_composite(page, frame).convert("RGB"))
+    shadow = _in_opaque(Image.alpha_composite(page, frame).convert("RGB"))
+    return Shadow(shadow.alpha, False) if shadow else None  # it has more than one colour
 
 
 def outline_of(frame: Image.Image) -> Image.Image:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from whosthat.data.tasks import open_dataset
-from whosthat.deploy.doubt import fit_thresholds
+from whosthat.deploy.doubt import fit_doubt
 from whosthat.deploy.export import export_run, require_agreement
 from whosthat.models.checkpoint import load_checkpoint
 from whosthat.records.files import sha256_of, write_json
@@ -25,13 +25,13 @@ def run(workspace: Workspace, params: TaskParams) -> None:
     dataset = open_dataset(workspace, read_record(selected).recipe)
     # The refit has seen the validation images, and so takes these thresholds too.
     winner, card = load_checkpoint(verified_checkpoint(selected))
-    sure_above = fit_thresholds(winner, card.temperature, dataset)
+    doubt = fit_doubt(winner, card.temperature, dataset)
 
     def export(folder: Path, draft: Path) -> dict[str, Any]:
-        model, record = export_run(folder, draft, sure_above), read_record(folder)
+        model, record = export_run(folder, draft, doubt), read_record(folder)
         agreement = require_agreement(model, draft, dataset, params.release.tolerance)
         facts = {"sha256": sha256_of(draft), "run": record.name, "record": record.digest}
-        return facts | {"lowest_threshold": min(sure_above), "agreement": agreement}
+        return facts | {"lowest_threshold": min(doubt["sure_above"]), "agreement": agreement}
 
     files = workspace.export(), workspace.export("-holdout")
     with publishing(*files, workspace.result("release.json")) as (released, holdout, summary):
