@@ -70,6 +70,13 @@ def test_a_colour_picture_is_never_certainly_a_silhouette():
             assert as_noisy(image, 96) is None
 
 
+def test_a_dark_part_of_a_flat_drawing_is_no_silhouette():
+    drawing = Image.new("RGBA", (384, 384))
+    drawing.paste("orange", (0, 0), star(3))
+    ImageDraw.Draw(drawing).circle((120, 150), 70, "navy")
+    assert find_shadow(drawing) is None
+
+
 @given(
     arrays(np.uint8, st.tuples(st.integers(1, 40), st.integers(1, 40), st.just(4))), st.booleans()
 )

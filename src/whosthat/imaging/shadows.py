@@ -125,8 +125,10 @@ def _candidate(survey: Image.Image, colour: Colour) -> _Candidate | None:
     ink = off_page > max(SAME, contrast / 5)
     litter = np.sum(ink & ~near) / max(1, ink.sum())
     left, top, right, bottom = box = Image.fromarray(figure).getbbox() or (0, 0, *survey.size)
-    shading = (~_grown(~ink, 2) & (distance > contrast / 4))[top:bottom, left:right]
-    if (on_plain and shading.sum() > 0.02 * figure.sum()) or _is_detail(survey, figure, ring):
+    shading = (~_grown(~ink, 2) & (distance > contrast / 2))[top:bottom, left:right]
+    if litter < 0.5 and shading.sum() > 0.02 * figure.sum():
+        return None
+    if litter > 0.05 and _is_detail(survey, figure, ring):  # a blurred edge leaves no litter
         return None
     alone = bool(on_plain and litter < 0.1)
     is_dark = bool(np.dot(colour, [0.299, 0.587, 0.114]) < DARK)
