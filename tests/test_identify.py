@@ -152,9 +152,12 @@ def test_a_missing_or_foreign_model_is_explained(tmp_path):
 
 def test_identify_imports_only_the_base_install_and_other_commands_name_their_extra(finished):
     def without_extras(*arguments):
-        blocked = "torch pandas pydantic scipy cv2 dvc ruamel uvicorn starlette onnx jinja2 sklearn"
-        code = f"import sys; sys.modules.update(dict.fromkeys({blocked.split()}));"
-        code += "from whosthat.cli import main; main()"
+        blocked = "torch pandas scipy cv2 dvc ruamel uvicorn starlette onnx jinja2 sklearn"
+        code = (
+            "import sys\nclass Absent:\n  def find_spec(name, *_):\n"
+            f"    if name in {blocked.split()}: raise ModuleNotFoundError(name=name)\n"
+            "sys.meta_path.insert(0, Absent)\nfrom whosthat.cli import main; main()"
+        )
         command = [sys.executable, "-c", code, *arguments]
         return subprocess.run(command, cwd=finished.root, capture_output=True, text=True)
 

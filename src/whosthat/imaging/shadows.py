@@ -115,17 +115,20 @@ def _candidate(survey: Image.Image, colour: Colour) -> _Candidate | None:
     if figure is None or (on_rim := _rim(figure).mean()) > 0.3:
         return None
     inside, near = distance[~_grown(~figure, 2)], _grown(edge := _grown(figure, 3), 2)
-    ring = near ^ edge
+    ring, pixels = near ^ edge, np.asarray(survey)
     if not (inside.size and ring.any()) or np.mean(inside < SAME) < 0.9:
         return None
-    page = tuple(np.median(np.asarray(survey)[ring], axis=0).astype(int))
-    off_page = np.asarray(_distance(survey, page))
+    page, edges = (np.median(part, axis=0) for part in (pixels[ring], _rim(pixels)))
+    if np.abs(page - edges).max() < 3 * SAME:  # a blurred figure darkens its ring
+        page = edges
+    off_page = np.asarray(_distance(survey, tuple(page.astype(int))))
     on_plain = bool(np.mean(off_page[ring] < SAME) > 0.85)
     contrast = float(np.quantile(distance[ring], 0.5 if on_plain else 0.2))
     ink = off_page > max(SAME, contrast / 5)
     litter = np.sum(ink & ~near) / max(1, ink.sum())
     left, top, right, bottom = box = Image.fromarray(figure).getbbox() or (0, 0, *survey.size)
-    shading = (~_grown(~ink, 2) & (distance > contrast / 2))[top:bottom, left:right]
+    interior = ~_grown(~ink, 2 if on_plain else 4)
+    shading = (interior & (distance > contrast / 2))[top:bottom, left:right]
     if litter < 0.5 and shading.sum() > 0.02 * figure.sum():
         return None
     if litter > 0.05 and _is_detail(survey, figure, ring):  # a blurred edge leaves no litter
