@@ -38,7 +38,9 @@ def test_the_base_install_from_a_wheel_is_small_and_identifies(finished, tmp_pat
 def test_init_from_a_git_url_runs_every_stage_of_the_default_pipeline(params, tmp_path):
     """The extra's packages are borrowed from this environment: they take several GB."""
     shell = Project(tmp_path)
-    commands = installed(shell, f"whosthat[pipeline] @ git+{REPOSITORY.as_uri()}", "--no-deps")
+    commands = installed(
+        shell, f"whosthat[pipeline] @ git+file://localhost{REPOSITORY}", "--no-deps"
+    )
     (packages,) = tmp_path.glob("env/lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     shell.run(commands / "whosthat", "init", "project")
