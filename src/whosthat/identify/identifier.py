@@ -23,8 +23,8 @@ MOST_THREADS = 8
 class Identifier:
     """`model` is an ONNX file, `silhouette` or `colour`. By default each picture chooses."""
 
-    def __init__(self, model: str | Path | None = None, threads: int = 1) -> None:
-        self.models = Shelf(model, threads)
+    def __init__(self, model: str | Path | None = None) -> None:
+        self.models = Shelf(model)
 
     def _outline(self, alpha: Image.Image, top: int) -> Answer:
         model = self.models["silhouette"]

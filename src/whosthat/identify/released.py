@@ -20,8 +20,8 @@ HOW_TO_MAKE = (
 
 
 class Released:
-    def __init__(self, path: Path, threads: int) -> None:
-        self.path, self._onnx = path, OnnxModel(path, threads)
+    def __init__(self, path: Path) -> None:
+        self.path, self._onnx = path, OnnxModel(path, threads=1)  # callers share the cores
         self.card = self._onnx.metadata
         self.steps = self.card["preprocessing"]
         self.kind: str = self.steps.get("kind", "silhouette")
@@ -46,11 +46,11 @@ class Released:
 
 
 class Shelf:
-    def __init__(self, wanted: str | Path | None, threads: int) -> None:
-        self._threads, self._lock, self._opened = threads, threading.Lock(), dict[str, Released]()
+    def __init__(self, wanted: str | Path | None) -> None:
+        self._lock, self._opened = threading.Lock(), dict[str, Released]()
         kind = str(wanted).lower().replace("color", "colour")
         if wanted is not None and kind not in KINDS:
-            model = Released(Path(wanted).expanduser(), threads)
+            model = Released(Path(wanted).expanduser())
             self._opened, self._files = {model.kind: model}, {model.kind: [model.path]}
             return
         kinds = KINDS if wanted is None else [kind]
@@ -72,6 +72,6 @@ class Shelf:
         """Of several, the one that knows the most species."""
         with self._lock:
             if kind not in self._opened:
-                models = (Released(path, self._threads) for path in self._files[kind])
+                models = (Released(path) for path in self._files[kind])
                 self._opened[kind] = max(models, key=lambda model: model.species)
             return self._opened[kind]

@@ -9,6 +9,10 @@ PANEL = 0.7  # a part that runs along this share of its box is a background, a p
 REACH, REACH_IN_A_SCENE = 0.2, 0.08
 
 
+def rim(pixels: np.ndarray) -> np.ndarray:
+    return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+
+
 class Parts:
     def __init__(self, mask: np.ndarray) -> None:
         # Its short cut for Boolean arrays labels some masks wrongly.
@@ -24,8 +28,7 @@ class Parts:
         box = self._labels[
             self._top[part] : self._bottom[part], self._left[part] : self._right[part]
         ]
-        rim = np.concatenate([box[0], box[-1], box[:, 0], box[:, -1]])
-        return max(box.shape) > 16 and bool((rim == self._ids[part]).mean() > PANEL)
+        return max(box.shape) > 16 and bool((rim(box) == self._ids[part]).mean() > PANEL)
 
     def _text(self) -> np.ndarray:
         """Letters stand in a row with others of their height. Small ones melt into flat words."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageChops
 
-from whosthat.imaging.parts import Parts
+from whosthat.imaging.parts import Parts, rim
 
 SURVEY_SIDE, DETAIL_SIDE = 224, 512
 COLOURS, RARE = 6, 0.002  # the flat colours that are tried; the share below which one is not
@@ -51,8 +51,9 @@ def _grown(mask: np.ndarray, steps: int) -> np.ndarray:
     return mask
 
 
-def _rim(pixels: np.ndarray) -> np.ndarray:
-    return np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+def _off_background(picture: Image.Image) -> Image.Image:
+    """The distance from the colour of the picture's edge."""
+    return _distance(picture, tuple(np.median(rim(np.asarray(picture)), axis=0).astype(int)))
 
 
 def _shrunk(picture: Image.Image, side: int) -> Image.Image:
@@ -73,8 +74,8 @@ def _flat_colours(survey: Image.Image) -> Iterator[Colour]:
 
 
 def _without_margins(picture: Image.Image) -> Image.Image:
-    rim = _rim(np.asarray(survey := _shrunk(picture, SURVEY_SIDE)))
-    changes = np.asarray(_distance(survey, tuple(np.median(rim, axis=0).astype(int)))) > 6
+    survey = _shrunk(picture, SURVEY_SIDE)
+    changes = np.asarray(_off_background(survey)) > 6
     box = Image.fromarray(changes).getbbox()
     return picture if box is None else _around(picture, box, survey.size, 0.1)
 
@@ -97,9 +98,8 @@ def _figure_alone(alpha: Image.Image, pure: np.ndarray | None = None) -> Image.I
 
 def _is_detail(survey: Image.Image, figure: np.ndarray, ring: np.ndarray) -> bool:
     """Whether a flat part belongs to a drawing that stands on a plain page, as its wing or eye."""
-    page = tuple(np.median(_rim(np.asarray(survey)), axis=0).astype(int))
-    ink = np.asarray(_distance(survey, page)) > SAME
-    if _rim(ink).mean() > 0.3 or ink[ring].mean() < 0.15:  # no such page, or the figure is on it
+    ink = np.asarray(_off_background(survey)) > SAME
+    if rim(ink).mean() > 0.3 or ink[ring].mean() < 0.15:  # no such page, or the figure is on it
         return False
     if ink[ink.any(axis=1)][:, ink.any(axis=0)].mean() > 0.9:  # a scene in a frame
         return False
@@ -109,16 +109,16 @@ def _is_detail(survey: Image.Image, figure: np.ndarray, ring: np.ndarray) -> boo
 def _candidate(survey: Image.Image, colour: Colour) -> _Candidate | None:
     """A figure of any colour on a plain page, or a dark one in any scene."""
     distance = np.asarray(_distance(survey, colour))
-    if (_rim(distance) < SAME).mean() > 0.9 and (distance < SAME).mean() > 0.4:  # the page itself
+    if (rim(distance) < SAME).mean() > 0.9 and (distance < SAME).mean() > 0.4:  # the page itself
         return None
     figure = Parts(distance < 2 * SAME).figure(distance < SAME)
-    if figure is None or (on_rim := _rim(figure).mean()) > 0.3:
+    if figure is None or (on_rim := rim(figure).mean()) > 0.3:
         return None
     inside, near = distance[~_grown(~figure, 2)], _grown(edge := _grown(figure, 3), 2)
     ring, pixels = near ^ edge, np.asarray(survey)
     if not (inside.size and ring.any()) or np.mean(inside < SAME) < 0.9:
         return None
-    page, edges = (np.median(part, axis=0) for part in (pixels[ring], _rim(pixels)))
+    page, edges = (np.median(part, axis=0) for part in (pixels[ring], rim(pixels)))
     if np.abs(page - edges).max() < 3 * SAME:  # a blurred figure darkens its ring
         page = edges
     off_page = np.asarray(_distance(survey, tuple(page.astype(int))))
@@ -186,9 +186,7 @@ def outline_of(frame: Image.Image) -> Image.Image:
     """For a colour picture that must become a silhouette: all that is not its background."""
     if (alpha := frame.getchannel("A")).getextrema() != (255, 255):
         return alpha
-    picture = frame.convert("RGB")
-    behind = tuple(np.median(_rim(np.asarray(picture)), axis=0).astype(int))
-    return _distance(picture, behind).point(lambda level: 255 * (level > SAME))
+    return _off_background(frame.convert("RGB")).point(lambda level: 255 * (level > SAME))
 
 
 def as_noisy(frame: Image.Image, side: int) -> np.ndarray | None:
