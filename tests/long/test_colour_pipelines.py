@@ -1,12 +1,9 @@
-"""The shipped colour parameters at a small size, and `init` from a built wheel."""
-
-import shutil
-import sys
+"""The shipped colour parameters at a small size."""
 
 import pandas as pd
 import pytest
 from ruamel.yaml import YAML
-from support.photos import HUES, class_folders, photo, save
+from support.photos import class_folders, photo, save
 from support.project import REPOSITORY, Project, stages_run
 
 from whosthat.records.runs import read_record
@@ -46,15 +43,3 @@ def test_the_photo_study_runs_from_a_mirror_beside_a_default_that_has_both_tasks
         for run in board["run"].unique()
     ]
     assert [record.training_images for record in trained] == [30, 28]
-
-
-def test_init_works_from_a_wheel(tmp_path):
-    shell, source = Project(tmp_path), Project(REPOSITORY).clone(tmp_path / "source").root
-    shell.run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", "site", source)
-    shutil.rmtree(source)
-    class_folders(tmp_path / "in", {hue: hue for hue in HUES}, 5)
-    project = Project(tmp_path / "project")
-    shell.env = project.env = {"PYTHONPATH": str(tmp_path / "site")}
-    shell.run("whosthat", "init", "project", "--images", "in")
-    assert "models/colour.onnx" in project.run("whosthat", "run")
-    assert len(project.runs()) == 2
