@@ -205,11 +205,13 @@ stages:
         - ${code}/training/checks.py
         - ${code}/training/hardware.py
         - ${code}/training/job.py
+        - ${code}/training/muon.py
         - ${code}/training/resume.py
         - ${code}/training/ridge.py
         - ${code}/training/run.py
         - ${code}/training/schedule.py
         - ${code}/training/selection.py
+        - ${code}/training/templates.py
         - ${code}/training/trainer.py
         - ${code}/workspace/layout.py
         - ${code}/workspace/publishing.py
@@ -338,11 +340,13 @@ stages:
       - ${code}/training/checks.py
       - ${code}/training/hardware.py
       - ${code}/training/job.py
+      - ${code}/training/muon.py
       - ${code}/training/resume.py
       - ${code}/training/ridge.py
       - ${code}/training/run.py
       - ${code}/training/schedule.py
       - ${code}/training/selection.py
+      - ${code}/training/templates.py
       - ${code}/training/trainer.py
       - ${code}/workspace/layout.py
       - ${code}/workspace/publishing.py
@@ -370,6 +374,7 @@ stages:
       - ${code}/deploy/doubt.py
       - ${code}/deploy/export.py
       - ${code}/deploy/runtime.py
+      - ${code}/deploy/tables.py
       - ${code}/imaging/decode.py
       - ${code}/imaging/formats.py
       - ${code}/imaging/picture.py
@@ -408,6 +413,7 @@ stages:
       - ${code}/deploy/export.py
       - ${code}/deploy/quantise.py
       - ${code}/deploy/runtime.py
+      - ${code}/deploy/tables.py
       - ${code}/deploy/timing.py
       - ${code}/imaging/decode.py
       - ${code}/imaging/formats.py
@@ -486,6 +492,202 @@ stages:
       - vlm.retrieval.reported
     outs:
       - results/report.html
+
+  trials-split:
+    foreach: ${trials.splits}
+    do:
+      cmd: ${stage} trials-split ${key}
+      deps:
+        - data/raw
+        - data/silhouettes
+        - data/noise
+        - ${species}
+        - ${code}/stages/trials/split.py
+        - ${code}/config/base.py
+        - ${code}/config/data.py
+        - ${code}/config/training.py
+        - ${code}/config/trials.py
+        - ${code}/data/dataset.py
+        - ${code}/data/groups.py
+        - ${code}/data/lots.py
+        - ${code}/data/shards.py
+        - ${code}/data/silhouette_set.py
+        - ${code}/data/species.py
+        - ${code}/data/splits.py
+        - ${code}/data/summary.py
+        - ${code}/data/trial_splits.py
+        - ${code}/imaging/decode.py
+        - ${code}/imaging/formats.py
+        - ${code}/imaging/overlap.py
+        - ${code}/imaging/preprocess.py
+        - ${code}/imaging/silhouette.py
+        - ${code}/records/files.py
+        - ${code}/validation/gate.py
+        - ${code}/validation/rules.py
+        - ${code}/validation/silhouettes.py
+        - ${code}/workspace/layout.py
+        - ${code}/workspace/publishing.py
+      params:
+        - trials.splits.${key}
+        - split
+      outs:
+        - data/trials/${key}
+        - results/trials/splits/${key}: {cache: false}
+
+  trials-train:
+    foreach: ${trials.train}
+    do:
+      cmd: ${stage} trials-train ${key}
+      deps:
+        - data/silhouettes
+        - data/noise
+        - data/trials/${item.split}
+        - ${code}/stages/train.py
+        - ${code}/config/base.py
+        - ${code}/config/data.py
+        - ${code}/config/training.py
+        - ${code}/data/dataset.py
+        - ${code}/data/picture_set.py
+        - ${code}/data/shards.py
+        - ${code}/data/silhouette_set.py
+        - ${code}/data/tasks.py
+        - ${code}/imaging/noise.py
+        - ${code}/imaging/preprocess.py
+        - ${code}/metrics.py
+        - ${code}/models
+        - ${code}/records/files.py
+        - ${code}/records/names.py
+        - ${code}/records/runs.py
+        - ${code}/training/activations.py
+        - ${code}/training/augment.py
+        - ${code}/training/batches.py
+        - ${code}/training/checks.py
+        - ${code}/training/hardware.py
+        - ${code}/training/job.py
+        - ${code}/training/muon.py
+        - ${code}/training/resume.py
+        - ${code}/training/ridge.py
+        - ${code}/training/run.py
+        - ${code}/training/schedule.py
+        - ${code}/training/selection.py
+        - ${code}/training/templates.py
+        - ${code}/training/trainer.py
+        - ${code}/workspace/layout.py
+        - ${code}/workspace/publishing.py
+      params:
+        - trials.train.${key}
+        - noise.tiers
+      outs:
+        - models/trials/runs/${key}
+
+  trials-evaluate:
+    foreach: ${trials.train}
+    do:
+      cmd: ${stage} trials-evaluate ${key}
+      deps:
+        - models/trials/runs/${key}
+        - data/silhouettes
+        - data/noise
+        - data/trials/${item.split}
+        - ${code}/stages/evaluate.py
+        - ${code}/config/base.py
+        - ${code}/config/results.py
+        - ${code}/data/dataset.py
+        - ${code}/data/picture_set.py
+        - ${code}/data/shards.py
+        - ${code}/data/silhouette_set.py
+        - ${code}/data/tasks.py
+        - ${code}/evaluation/predictions.py
+        - ${code}/evaluation/scores.py
+        - ${code}/imaging/preprocess.py
+        - ${code}/metrics.py
+        - ${code}/models
+        - ${code}/records/files.py
+        - ${code}/records/names.py
+        - ${code}/records/runs.py
+        - ${code}/workspace/layout.py
+        - ${code}/workspace/publishing.py
+      params:
+        - evaluate
+      outs:
+        - results/trials/predictions/${key}.parquet
+        - results/trials/scores/${key}.json: {cache: false}
+
+  trials-enrol:
+    foreach: ${trials.enrol}
+    do:
+      cmd: ${stage} trials-enrol ${key}
+      deps:
+        - models/trials/runs/${key}
+        - data/raw
+        - data/silhouettes
+        - data/noise
+        - ${code}/stages/trials/enrol.py
+        - ${code}/data/dataset.py
+        - ${code}/data/lots.py
+        - ${code}/data/shards.py
+        - ${code}/data/silhouette_set.py
+        - ${code}/deploy/enrolment.py
+        - ${code}/deploy/export.py
+        - ${code}/deploy/runtime.py
+        - ${code}/deploy/tables.py
+        - ${code}/evaluation/new_species.py
+        - ${code}/imaging/decode.py
+        - ${code}/imaging/formats.py
+        - ${code}/imaging/preprocess.py
+        - ${code}/imaging/silhouette.py
+        - ${code}/metrics.py
+        - ${code}/models
+        - ${code}/records/files.py
+        - ${code}/records/names.py
+        - ${code}/records/runs.py
+        - ${code}/workspace/layout.py
+        - ${code}/workspace/publishing.py
+      params:
+        - trials.enrol.${key}
+        - evaluate
+      outs:
+        - results/trials/enrol/${key}.csv: {cache: false}
+
+  trials-tables:
+    foreach: ${trials.tables}
+    do:
+      cmd: ${stage} trials-tables ${key}
+      deps:
+        - results/predictions
+        - results/scores
+        - results/trials/predictions
+        - results/trials/scores
+        - ${code}/stages/trials/tables.py
+        - ${code}/config/base.py
+        - ${code}/config/data.py
+        - ${code}/config/results.py
+        - ${code}/data/dataset.py
+        - ${code}/data/groups.py
+        - ${code}/data/lots.py
+        - ${code}/data/shards.py
+        - ${code}/data/silhouette_set.py
+        - ${code}/data/splits.py
+        - ${code}/evaluation/comparisons.py
+        - ${code}/evaluation/leaderboard.py
+        - ${code}/imaging/decode.py
+        - ${code}/imaging/formats.py
+        - ${code}/imaging/overlap.py
+        - ${code}/imaging/preprocess.py
+        - ${code}/imaging/silhouette.py
+        - ${code}/metrics.py
+        - ${code}/records/files.py
+        - ${code}/records/names.py
+        - ${code}/records/runs.py
+        - ${code}/records/scores.py
+        - ${code}/workspace/layout.py
+        - ${code}/workspace/publishing.py
+      params:
+        - trials.tables.${key}
+        - trials.train
+        - evaluate
+      outs:
+        - results/trials/${key}.csv: {cache: false}
 
   colour-pictures:
     cmd: ${stage} colour-pictures
@@ -621,11 +823,13 @@ stages:
         - ${code}/training/checks.py
         - ${code}/training/hardware.py
         - ${code}/training/job.py
+        - ${code}/training/muon.py
         - ${code}/training/resume.py
         - ${code}/training/ridge.py
         - ${code}/training/run.py
         - ${code}/training/schedule.py
         - ${code}/training/selection.py
+        - ${code}/training/templates.py
         - ${code}/training/trainer.py
         - ${code}/workspace/layout.py
         - ${code}/workspace/publishing.py
@@ -739,11 +943,13 @@ stages:
       - ${code}/training/checks.py
       - ${code}/training/hardware.py
       - ${code}/training/job.py
+      - ${code}/training/muon.py
       - ${code}/training/resume.py
       - ${code}/training/ridge.py
       - ${code}/training/run.py
       - ${code}/training/schedule.py
       - ${code}/training/selection.py
+      - ${code}/training/templates.py
       - ${code}/training/trainer.py
       - ${code}/workspace/layout.py
       - ${code}/workspace/publishing.py
@@ -770,6 +976,7 @@ stages:
       - ${code}/deploy/doubt.py
       - ${code}/deploy/export.py
       - ${code}/deploy/runtime.py
+      - ${code}/deploy/tables.py
       - ${code}/imaging/decode.py
       - ${code}/imaging/formats.py
       - ${code}/imaging/picture.py
@@ -807,6 +1014,7 @@ stages:
       - ${code}/deploy/export.py
       - ${code}/deploy/quantise.py
       - ${code}/deploy/runtime.py
+      - ${code}/deploy/tables.py
       - ${code}/deploy/timing.py
       - ${code}/imaging/decode.py
       - ${code}/imaging/formats.py

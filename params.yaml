@@ -124,6 +124,9 @@ report:
     cnn-short: "Short run: 24 steps exercise the pilot's CNN and leave it at chance. Not its result."
     vit-short: "Short run: 24 steps exercise the pilot's ViT and leave it at chance. Not its result."
 
+# Runs on other splits, which are never released. pipelines/silhouettes has examples.
+trials: {splits: {}, train: {}, enrol: {}, tables: {}}
+
 # A second model, for the same species in colour. Its stages are named colour-*.
 colour:
   pictures:

@@ -69,7 +69,7 @@ def test_a_checkpoint_in_format_1_opens(tmp_path):
     weights = build_model("swift", 2, 48).state_dict()
     save_file(weights, tmp_path / "old.safetensors", {"whosthat": header})
     model, found = load_checkpoint(tmp_path / "old.safetensors")
-    assert vars(found) == card | {"temperature": 1, "colour": None}
+    assert vars(found) == card | {"temperature": 1, "colour": None, "views": 1, "blend": None}
     assert all(torch.equal(weights[name], tensor) for name, tensor in model.state_dict().items())
 
 

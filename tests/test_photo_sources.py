@@ -10,8 +10,8 @@ from kagglesdk import kaggle_env
 from support.project import REPOSITORY, environment
 from support.servers import answering
 
-from whosthat.config.data import Source
-from whosthat.data.sources import files_of
+from whosthat.config.data import Origin, Source
+from whosthat.data.sources import FORM_TABLE, files_of
 from whosthat.data.species import species_names
 from whosthat.errors import WhosthatError
 
@@ -63,7 +63,10 @@ def test_artwork_comes_from_the_pinned_commit(tmp_path):
 
     git("init", "--quiet")
     git("config", "uploadpack.allowFilter", "true")
-    write(tmp_path, [f"{ARTWORK}/{number}.png" for number in (1, 2, 3)])
+    write(tmp_path, [f"{ARTWORK}/{number}.png" for number in (1, 2, 3, 10001, 10002)])
+    write(tmp_path, [f"sprites/pokemon/{name}.png" for name in ("2", "other/home/1")])
+    write(tmp_path, [FORM_TABLE])
+    (tmp_path / FORM_TABLE).write_text("id,identifier,species_id\n1,a,1\n10001,b,2\n10002,c,3\n")
     git("add", ".")
     git("commit", "--message", "First")
     pinned = Source(
@@ -73,6 +76,11 @@ def test_artwork_comes_from_the_pinned_commit(tmp_path):
     git("commit", "--all", "--message", "Second")
     files = [(f.species, f.content.decode()) for f in files_of("official-artwork", pinned, NAMES)]
     assert files == [(number, f"{ARTWORK}/{number}.png") for number in (1, 2)]
+    assert [file.species for file in files_of("home", pinned, NAMES)] == [1]
+    assert [file.species for file in files_of("game-sprites", pinned, NAMES)] == [2]
+    forms = {"forms": Origin(location=pinned.location, digest=pinned.digest)}
+    files = files_of("official-artwork", pinned.model_copy(update=forms), NAMES)
+    assert [(f.species, f.form) for f in files] == [(1, "default"), (2, "default"), (2, "b")]
     with pytest.raises(WhosthatError, match="could not download"):
         list(files_of("official-artwork", pinned.model_copy(update={"digest": "0" * 40}), NAMES))
 

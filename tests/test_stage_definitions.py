@@ -46,7 +46,7 @@ def test_a_stage_lists_the_modules_that_it_imports(graph, name):
 @pytest.mark.parametrize("name", STAGES)
 def test_a_stage_lists_the_sections_that_it_reads(name):
     source = (PACKAGE.parent / f"{module_of(name).replace('.', '/')}.py").read_text()
-    read = set(re.findall(r"(?<![.\w])params\.(?!yaml)(\w+)", source))
+    read = set(re.findall(r"(?<![.\w])params\.(?!yaml|trials$)(?:trials\.)?(\w+)", source, re.M))
     listed = [
         key.removeprefix(name.split("-")[0] + "." if "-" in name else "")
         for key in STAGES[name].get("params", [])

@@ -57,7 +57,8 @@ def test_every_model_trains_reloads_and_exports(job, dataset, tmp_path, model):
     record = train(job(model=model, epochs=2), tmp_path / "run")
     loaded, card = load_checkpoint(tmp_path / "run" / CHECKPOINT)
     scores = validate(loaded, dataset, list(record.validation))
-    assert scores.items() <= record.history[record.selected_epoch - 1].items()
+    recorded = record.history[record.selected_epoch - 1]
+    assert scores == pytest.approx({name: recorded[name] for name in scores}, rel=1e-3)
 
     export_run(tmp_path / "run", tmp_path / "model.onnx")
     assert require_agreement(loaded, tmp_path / "model.onnx", dataset, 1e-3)["same_top1"] == 1
@@ -70,10 +71,11 @@ def test_every_model_trains_reloads_and_exports(job, dataset, tmp_path, model):
 
 @pytest.mark.parametrize(
     ("model", "half"),
-    [("swift", None), ("vit", None), ("swift", torch.bfloat16), ("swift", torch.float16)],
+    [("swift", None), ("vit", None), ("scout", torch.bfloat16), ("swift", torch.float16)],
 )
 def test_a_resumed_run_ends_as_an_undisturbed_one(job, tmp_path, capsys, model, half):
-    chosen = job(half, model=model, clip_gradients=1.0, batch_size=8)
+    muon_lr = 0.02 if half else None
+    chosen = job(half, model=model, clip_gradients=1.0, batch_size=8, muon_lr=muon_lr)
     interrupt_after_epoch_two(chosen, tmp_path / "broken")
     assert train(chosen, tmp_path / "broken") == train(chosen, tmp_path / "whole")
     assert "resuming after epoch 2" in capsys.readouterr().out

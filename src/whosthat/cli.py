@@ -45,6 +45,19 @@ def identify(images: Images, model: Model = None, top: Top = 3, json: JsonLines 
 
 
 @app.command()
+def enrol(
+    name: Annotated[str, typer.Argument(help="The new species.")],
+    images: Images,
+    model: Annotated[str | None, typer.Option(help="The ONNX file to start from.")] = None,
+    out: Annotated[Path | None, typer.Option(help="[default: silhouette-NAME.onnx]")] = None,
+) -> None:
+    """Add a species to the released silhouette model, in a new file and without training."""
+    from whosthat.project.enrolling import enrol
+
+    enrol(name, images, model, out)
+
+
+@app.command()
 def serve(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 8000,
     host: Annotated[str, typer.Option(help="0.0.0.0 opens it to your network.")] = "127.0.0.1",

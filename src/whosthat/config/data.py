@@ -16,10 +16,14 @@ def _ascending(span: tuple[float, float]) -> tuple[float, float]:
 Span = Annotated[tuple[Share, Share], AfterValidator(_ascending)]
 
 
-class Source(Section):
+class Origin(Section):
     location: str
     digest: str = ""
+
+
+class Source(Origin):
     last_species: int | None = Field(default=None, ge=1)
+    forms: Origin | None = None  # the repository whose table says which species a form belongs to
 
 
 class SilhouetteSettings(Section):

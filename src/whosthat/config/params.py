@@ -9,6 +9,7 @@ from whosthat.config import data, results
 from whosthat.config.base import InNameOrder, Name, Section
 from whosthat.config.colour import RAW, PictureSettings, PictureSplit
 from whosthat.config.training import ColourRecipe, Recipe, SilhouetteRecipe
+from whosthat.config.trials import Trials
 from whosthat.config.vlm import VlmParams
 
 Sources = Annotated[dict[Name, data.Source], InNameOrder]
@@ -35,7 +36,8 @@ class ColourParams(_AfterTraining):
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         _require_known("select.validate_on", self.select.validate_on, ["unseen"])
-        _check_runs(self, self.train, ["unseen", *(["copied-leaked"] if self.split.copied else [])])
+        sets = ["unseen", *(["copied-leaked"] if self.split.copied else [])]
+        _check_runs(self, self.train, sets, self.select.validate_on)
         return self
 
 
@@ -60,6 +62,7 @@ class Params(_AfterTraining):
     leaderboard: results.LeaderboardSettings
     colour: ColourParams | None = None
     vlm: VlmParams | None = None
+    trials: Trials | None = None
 
     @property
     def tiers(self) -> dict[str, data.Tier]:
@@ -74,8 +77,11 @@ class Params(_AfterTraining):
         sets = [f"{ask}-{tier}" for ask in ("familiar", "withheld") for tier in self.tiers]
         sets += ["withheld-clean", "withheld-far"]
         _require_known("select.validate_on", self.select.validate_on, sets)
-        _check_runs(self, self.train, sets)
-        for name, recipe in self.train.items():
+        _check_runs(self, self.train, sets, self.select.validate_on)
+        if self.trials:
+            _check_runs(self, self.trials.train, sets, [])
+            _check_trials(self.trials, list(self.train))
+        for name, recipe in (self.train | (self.trials.train if self.trials else {})).items():
             _require_known(f"train.{name}.stored_noise", recipe.stored_noise, list(self.tiers))
             if recipe.stored_noise and self.noise.instances < 3:
                 raise ValueError(f"train.{name}.stored_noise: needs noise.instances of 3 or more")
@@ -95,11 +101,26 @@ def _check_sources(colour: ColourParams, fetch: Mapping[str, data.Source]) -> No
         raise ValueError(f"colour.pictures.images: `{RAW}` needs a `fetch` section")
 
 
-def _check_runs(params: TaskParams, runs: Mapping[str, Recipe], sets: list[str]) -> None:
+def _check_trials(trials: Trials, main_runs: list[str]) -> None:
+    for name, recipe in trials.train.items():
+        _require_known(f"trials.train.{name}.split", [recipe.split], list(trials.splits))
+        if name in main_runs:
+            raise ValueError(f"trials.train.{name}: `train` has a run of that name")
+    left_out = [name for name, run in trials.train.items() if trials.splits[run.split].new_species]
+    _require_known("trials.enrol (runs on a split with `new_species`)", trials.enrol, left_out)
+    for name, table in trials.tables.items():
+        _require_known(f"trials.tables.{name}", table.names, [*main_runs, *trials.train])
+    if trials.tables and not trials.train:
+        raise ValueError("trials.tables: needs a run under trials.train")
+
+
+def _check_runs(
+    params: TaskParams, runs: Mapping[str, Recipe], sets: list[str], selecting: list[str]
+) -> None:
     for name, recipe in runs.items():
         _require_known(f"train.{name}.validate_on", recipe.validate_on, sets)
         _require_known(f"train.{name}.augment.noise", recipe.augment.noise, list(params.tiers))
-        if unscored := sorted(set(params.select.validate_on) - set(recipe.validate_on)):
+        if unscored := sorted(set(selecting) - set(recipe.validate_on)):
             raise ValueError(f"train.{name}.validate_on: `select` also needs {unscored[0]}")
         if not recipe.deciding_sets:
             raise ValueError(f"train.{name}.validate_on: has no set for `keep: {recipe.keep}`")

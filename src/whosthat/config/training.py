@@ -35,6 +35,8 @@ class Recipe(Section):
     batch_size: int = Field(128, ge=2)
     lr: float = Field(1e-3, gt=0)
     weight_decay: float = Field(default=0, ge=0)
+    muon_lr: float | None = Field(None, gt=0)  # with it, Muon trains the inner weight matrices
+    muon_decay: float = Field(default=0, ge=0)
     warmup: Share = 0.1
     label_smoothing: Share = 0
     clip_gradients: float | None = Field(None, gt=0)
@@ -45,6 +47,8 @@ class Recipe(Section):
     validate_on: list[Name]
     keep: str
     device: Literal["auto", "cpu", "cuda"] = "auto"
+    cpu_bfloat16: bool = False  # where the processor has it; a GPU always mixes precisions
+    ridge: float = Field(1, gt=0)  # for `dinov2` alone
     processes: int = Field(1, ge=1)
 
     @property
@@ -64,10 +68,23 @@ class SilhouetteRecipe(Recipe):
     stored_noise: list[Name] = Field(default_factory=list)
     validate_on: list[Name] = Field(["familiar-moderate", "withheld-clean"], min_length=1)
     keep: Literal["highest-accuracy", "lowest-familiar-loss"] = "highest-accuracy"
+    # For the `scout` models alone.
+    views: Literal[1, 2, 4] = 1
+    templates: bool = False
 
     @property
     def extra_tiers(self) -> list[str]:
         return self.stored_noise
+
+    @model_validator(mode="after")
+    def _keys_suit_the_model(self) -> Self:
+        if (self.views > 1 or self.templates) and not self.model.startswith("scout"):
+            raise ValueError("`views` and `templates` are for the `scout` models alone")
+        if self.model != "dinov2" and self.ridge != 1:
+            raise ValueError("`ridge` is for `dinov2` alone")
+        if self.model == "dinov2" and self.augment != Augmentation():
+            raise ValueError("`dinov2` sees each picture once, and so takes no `augment`")
+        return self
 
 
 class ColourRecipe(Recipe):
@@ -80,7 +97,6 @@ class ColourRecipe(Recipe):
         "highest-accuracy"
     )
     # For `dinov2` alone.
-    ridge: float = Field(1, gt=0)
     tune_blocks: int = Field(0, ge=0, le=12)
     patch_share: float = Field(1, gt=0, le=1)
 

@@ -13,7 +13,7 @@ from whosthat.imaging.preprocess import to_input
 from whosthat.records.files import INDEX, digest_of, read_document, verify, write_index
 
 TABLE = "images.parquet"
-GATE = "validated.json"
+UNUSED = "unused"  # the split of an image that a trial leaves out
 
 
 def write_split(folder: Path, images: pd.DataFrame, *stores: Shards) -> None:
@@ -37,6 +37,7 @@ class Dataset(ABC):
         self.digest = digest_of([*index["shards"], index["digest"]])
 
         classes = stores[0].manifest.drop_duplicates("label").sort_values(["species", "label"])
+        classes = classes[classes["label"].isin(self.images.query("split != @UNUSED")["label"])]
         self.labels: list[str] = classes["label"].tolist()
         self.numbers: list[int | None] = [number or None for number in classes["species"]]
         self.targets = pd.Index(self.labels).get_indexer(self.images["label"])

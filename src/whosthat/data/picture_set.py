@@ -21,7 +21,7 @@ class PictureSet(Dataset):
         self, workspace: Workspace, side: int = 96, trim: bool = False, verify_shards: bool = True
     ) -> None:
         self.pictures = Shards(workspace.data("pictures"), verify_shards)
-        super().__init__(workspace.data("split"), [self.pictures])
+        super().__init__(workspace.split, [self.pictures])
         self.side, self._trim = side, trim
         self.colour = {"longest_side": int(self.pictures.manifest["bound"].iloc[0]), "trim": trim}
         self._stored_rows = self.images["picture"].to_numpy()

@@ -28,7 +28,7 @@ class SilhouetteSet(Dataset):
     def __init__(self, workspace: Workspace, verify_shards: bool = True) -> None:
         self.silhouettes = Shards(workspace.data("silhouettes"), verify_shards)
         self.noise = Shards(workspace.data("noise"), verify_shards)
-        super().__init__(workspace.data("split"), [self.silhouettes, self.noise])
+        super().__init__(workspace.split, [self.silhouettes, self.noise])
         self.side = self.silhouettes.side
 
     def pixels(self, rows: np.ndarray) -> np.ndarray:

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from whosthat.config.data import Source
+import pandas as pd
+
+from whosthat.config.data import Origin, Source
 from whosthat.data import github, kaggle
 from whosthat.data.folders import files_in
 from whosthat.data.npm import package_files
@@ -17,6 +19,7 @@ from whosthat.errors import WhosthatError
 
 MIRROR = "WHOSTHAT_MIRROR"
 POKEAPI = "© The Pokémon Company; collected by PokeAPI (github.com/PokeAPI/sprites)"
+FORM_TABLE = "data/v2/csv/pokemon.csv"
 Names = dict[int, str]
 
 
@@ -75,9 +78,27 @@ def kaggle_photos(source: Source, names: Names) -> Iterator[SourceFile]:
         yield SourceFile(name, species, form, "photo", credit, path.read_bytes())
 
 
+def _forms(origin: Origin) -> dict[int, tuple[int, str]]:
+    """Species and name of each form, by the number of its file."""
+    mirror = _mirrored("pokeapi")
+    download = github.checked_out(origin.location, origin.digest, [FORM_TABLE])
+    with nullcontext(mirror) if mirror else download as root:
+        path = root / ("pokeapi/pokemon.csv" if mirror else FORM_TABLE)
+        if not path.exists():
+            raise WhosthatError(f"{mirror or origin.location} has no table of forms, {path.name}.")
+        table = pd.read_csv(path).query("id != species_id")
+    return {row.id: (row.species_id, row.identifier) for row in table.itertuples()}
+
+
 def _github_sprites(folder: str, style: str, source: Source, names: Names) -> Iterator[SourceFile]:
     """From one commit of PokeAPI's Git repository, which lacks a few game sprites."""
-    files = {n: f"{folder}/{n}.png" for n in names if n <= (source.last_species or n)}
+    subjects = {number: (number, "default") for number in names}
+    subjects |= _forms(source.forms) if source.forms else {}
+    files = {
+        number: f"{folder}/{number}.png"
+        for number, (species, _) in subjects.items()
+        if species in names and species <= (source.last_species or species)
+    }
     mirror = _mirrored(folder)
     download = github.checked_out(source.location, source.digest, list(files.values()))
     with nullcontext(mirror) if mirror else download as root:
@@ -85,7 +106,7 @@ def _github_sprites(folder: str, style: str, source: Source, names: Names) -> It
         if not found:
             raise WhosthatError(f"{mirror or source.location} has no sprites in {folder}.")
         for number, path in found.items():
-            yield SourceFile(path.name, number, "default", style, POKEAPI, path.read_bytes())
+            yield SourceFile(path.name, *subjects[number], style, POKEAPI, path.read_bytes())
 
 
 SOURCES: dict[str, Callable[[Source, Names], Iterator[SourceFile]]] = {
@@ -94,6 +115,7 @@ SOURCES: dict[str, Callable[[Source, Names], Iterator[SourceFile]]] = {
     "official-artwork": partial(
         _github_sprites, "sprites/pokemon/other/official-artwork", "artwork"
     ),
+    "home": partial(_github_sprites, "sprites/pokemon/other/home", "home"),
     "game-sprites": partial(_github_sprites, "sprites/pokemon", "game"),
 }
 

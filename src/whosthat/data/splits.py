@@ -5,6 +5,7 @@ noisy copies of each training outline, which ask the familiar question.
 """
 
 from collections import Counter
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from whosthat.data.groups import PixelReader, group_outlines
 from whosthat.data.lots import lot
 from whosthat.data.silhouette_set import FAMILIAR_SPLITS
 from whosthat.imaging.overlap import iou, pack
+
+WITHHELD = ["validation", "test"]
 
 
 def assign_sides(labels: pd.Series, groups: pd.Series, settings: SplitSettings) -> pd.Series:
@@ -33,15 +36,17 @@ def assign_sides(labels: pd.Series, groups: pd.Series, settings: SplitSettings) 
     return groups.map(lambda group: sides.get(group, "train"))
 
 
-def nearest_references(outlines: pd.DataFrame, pixels: PixelReader) -> pd.DataFrame:
-    """For each withheld outline, the closest training outline of its species, mirrored or not."""
+def nearest_references(
+    outlines: pd.DataFrame, pixels: PixelReader, mirrors: bool = True
+) -> pd.DataFrame:
+    """For each withheld outline, the closest training outline of its species."""
     training, ids = (outlines["side"] == "train").to_numpy(), outlines["id"].to_numpy()
-    found = []
+    withheld, found = outlines["side"].isin(WITHHELD).to_numpy(), []
     for rows in outlines.groupby("label").indices.values():
         packed, known = pack(pixels(rows)), training[rows]
         references, reference_ids = packed[known], ids[rows[known]]
-        for row, outline in zip(rows[~known], packed[~known], strict=True):
-            overlaps = iou(outline, references)
+        for row, outline in zip(rows[withheld[rows]], packed[withheld[rows]], strict=True):
+            overlaps = iou(outline, references)[:, : 1 + mirrors]
             best, mirrored = np.unravel_index(overlaps.argmax(), overlaps.shape)
             found.append((ids[row], reference_ids[best], overlaps.max(), float(mirrored)))
     columns = ["outline", "nearest", "nearest_iou", "nearest_mirrored"]
@@ -50,11 +55,17 @@ def nearest_references(outlines: pd.DataFrame, pixels: PixelReader) -> pd.DataFr
 
 
 def split_images(
-    silhouettes: pd.DataFrame, noise: pd.DataFrame, pixels: PixelReader, settings: SplitSettings
+    silhouettes: pd.DataFrame,
+    noise: pd.DataFrame,
+    pixels: PixelReader,
+    settings: SplitSettings,
+    sides: Callable[[pd.DataFrame], pd.Series] | None = None,
 ) -> pd.DataFrame:
     """One row for each silhouette and then each noisy image, in the order of their manifests."""
     outlines = silhouettes.assign(group=group_outlines(silhouettes, pixels, settings))
-    outlines["side"] = assign_sides(outlines["label"], outlines["group"], settings)
+    outlines["side"] = (
+        sides(outlines) if sides else assign_sides(outlines["label"], outlines["group"], settings)
+    )
     inherited = (
         outlines[["id", "outline_hash", "group", "side"]]
         .rename(columns={"id": "outline"})

@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from whosthat.data.dataset import UNUSED
 from whosthat.data.silhouette_set import named_sets
 
 
@@ -12,6 +13,7 @@ def _size(images: pd.DataFrame) -> dict[str, int]:
 
 
 def summarise_split(images: pd.DataFrame) -> dict[str, Any]:
+    images = images[images["split"] != UNUSED]
     outlines, training = images[images["tier"] == "clean"], images[images["split"] == "train"]
     largest = outlines[outlines["group"] == outlines["group"].mode()[0]]
     tested = outlines.loc[outlines["side"] == "test", "nearest_iou"]

@@ -15,9 +15,11 @@ from torch import nn
 
 from whosthat.data.dataset import Dataset
 from whosthat.deploy.runtime import INPUT, OUTPUT, OnnxModel
+from whosthat.deploy.tables import OpenTables
 from whosthat.errors import WhosthatError
 from whosthat.imaging.preprocess import MIDDLE
 from whosthat.imaging.silhouette import FILL
+from whosthat.models.assisted import Assisted
 from whosthat.models.checkpoint import ModelCard, load_checkpoint
 from whosthat.models.inference import logits_of
 from whosthat.records.files import stamp
@@ -62,14 +64,16 @@ def _trace(model: nn.Module, card: ModelCard) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     # A batch of one would come out fixed.
     example = torch.zeros(2, 3 if card.colour else 1, card.side, card.side)
+    batch = {0: torch.export.Dim("batch")}
+    opened = OpenTables(model).eval() if isinstance(model, Assisted) else None
     try:
         with warnings.catch_warnings(action="ignore"):
             program = torch.onnx.export(
-                model,
-                (example,),
-                input_names=[INPUT],
-                output_names=[OUTPUT],
-                dynamic_shapes=({0: torch.export.Dim("batch")},),
+                opened or model,
+                (example, list(opened.tables.values())) if opened else (example,),
+                input_names=opened.inputs if opened else [INPUT],
+                output_names=opened.outputs if opened else [OUTPUT],
+                dynamic_shapes=(batch, opened.lengths()) if opened else (batch,),
                 opset_version=OPSET,
                 verbose=False,
             )
@@ -79,7 +83,10 @@ def _trace(model: nn.Module, card: ModelCard) -> onnx.ModelProto:
             f"`{card.model}` cannot be exported to ONNX ({reason}). Choose another model."
         ) from error
     assert program is not None
-    return program.model_proto
+    proto = program.model_proto
+    if opened:
+        opened.close(proto.graph)
+    return proto
 
 
 def export_run(folder: Path, target: Path, doubt: dict[str, Any] | None = None) -> nn.Module:

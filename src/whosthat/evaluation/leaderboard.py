@@ -6,15 +6,16 @@ from typing import Any
 import pandas as pd
 
 from whosthat.records.files import write_json
-from whosthat.records.names import marked
+from whosthat.records.names import ALONE, marked
 from whosthat.records.runs import honest_mean
 
 
 def leaderboard(scores: list[dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(
-        {"run": run["run"], "model": run["model"], "seed": run["seed"], **test}
+        {"run": run["run"] + suffix, "model": run["model"], "seed": run["seed"], **test}
         for run in scores
-        for test in run["tests"]
+        for key, suffix in (("tests", ""), ("network_alone", ALONE))
+        for test in run.get(key, [])
     )
 
 

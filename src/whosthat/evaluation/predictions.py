@@ -11,7 +11,7 @@ from whosthat.models.inference import logit_batches
 GUESSES = 5
 
 
-def predict_tests(model: nn.Module, dataset: Dataset, temperature: float) -> pd.DataFrame:
+def predict_tests(model: nn.Module, dataset: Dataset, temperature: float = 1) -> pd.DataFrame:
     rows = np.flatnonzero(dataset.images["split"] == "test")
     orders, confidences = [], []
     for logits in logit_batches(model, dataset, rows):

@@ -68,6 +68,11 @@ class Shelf:
     def __contains__(self, kind: str) -> bool:
         return kind in self._files
 
+    def only(self) -> Released:
+        """When one model was asked for."""
+        (kind,) = self._files
+        return self[kind]
+
     def __getitem__(self, kind: str) -> Released:
         """Of several, the one that knows the most species."""
         with self._lock:

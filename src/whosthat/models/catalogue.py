@@ -9,8 +9,10 @@ from torch import nn
 
 from whosthat.errors import WhosthatError
 from whosthat.models.cnn import pilot_cnn
-from whosthat.models.dinov2 import Dinov2
+from whosthat.models.dinov2 import SILHOUETTE_SIDE, Dinov2
+from whosthat.models.matcher import Matcher
 from whosthat.models.normalising import Normalising
+from whosthat.models.scout import Scout
 from whosthat.models.shallow import Shallow
 from whosthat.models.swift import swift
 from whosthat.models.template import Template
@@ -21,6 +23,10 @@ MODELS: dict[str, Callable[[int, int], nn.Module]] = {
     "cnn": pilot_cnn,
     "vit": PilotViT,
     "swift": swift,
+    "matcher": Matcher,
+    "scout": partial(Scout, stages=((64, 2), (128, 2), (256, 1))),
+    "scout-large": partial(Scout, stages=((96, 2), (192, 2), (320, 2))),
+    "dinov2": lambda classes, side: Dinov2(classes, SILHOUETTE_SIDE),
 }
 COLOUR_MODELS: dict[str, Callable[[int, int], nn.Module]] = {
     "shallow": Shallow,

@@ -11,7 +11,10 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from whosthat.errors import WhosthatError
+from whosthat.models.assisted import NEUTRAL, Assisted, Blend
 from whosthat.models.catalogue import build_model
+from whosthat.models.matcher import Matcher
+from whosthat.models.scout import Scout
 from whosthat.records.files import check_stamp, stamp
 
 
@@ -25,6 +28,9 @@ class ModelCard:
     # Format 1 has neither of these.
     temperature: float = 1  # logits divided by it give calibrated probabilities
     colour: dict[str, Any] | None = None
+    # Formats 1 and 2 have no scouts, which alone use these.
+    views: int = 1
+    blend: Blend | None = None  # if templates re-rank the guesses
 
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
@@ -53,7 +59,14 @@ def read_card(path: Path) -> ModelCard:
 def load_checkpoint(path: Path) -> tuple[nn.Module, ModelCard]:
     card = read_card(path)
     model = build_model(card.model, len(card.labels), card.side, colour=bool(card.colour))
-    model.load_state_dict(load_file(path))
+    weights = load_file(path)
+    if isinstance(model, Scout):
+        matcher = Matcher(len(card.labels), card.side) if card.blend else None
+        model = Assisted(model, card.views, matcher, card.blend or NEUTRAL)
+    for part in model.modules():
+        if isinstance(part, Matcher):
+            part.make_room(len(weights["owners" if part is model else "matcher.owners"]))
+    model.load_state_dict(weights)
     return channels_last(model).eval(), card
 
 

@@ -16,6 +16,7 @@ from whosthat.models.normalising import Normalising
 
 WEIGHTS = "facebook/dinov2-small"
 DEPTH, WIDTH, PATCH = 12, 384, 14
+SILHOUETTE_SIDE = 112  # silhouettes are scaled to this
 EACH = 3  # summaries of a block: its class token, the mean of its patches, and of the middle ones
 SUMMARIES = EACH * DEPTH
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -98,6 +99,8 @@ class Dinov2(nn.Module):
 
     def activations(self, images: Tensor, tuned: int = 0) -> Tensor:
         """All the summaries, and after them the tokens that enter the last `tuned` blocks."""
+        if images.shape[-1] != self.side:
+            images = functional.interpolate(images, (self.side, self.side), mode="bilinear")
         patches = self.patch_embed(self.normalise(images))
         tokens = torch.cat([self.cls_token.expand(patches.shape[0], -1, -1), patches], dim=1)
         tokens, summaries, entering = tokens + self.pos_embed, [], []

@@ -15,7 +15,7 @@ FORMAT_VERSIONS = {
     "shards": 1,
     "split": 1,
     "run": 1,
-    "checkpoint": 2,
+    "checkpoint": 3,
     "scores": 1,
     "onnx": 3,
     "duplicates": 1,

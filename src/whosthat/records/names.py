@@ -1,7 +1,9 @@
-"""The names of the colour tests, and how a leaked one is marked."""
+"""Names of tests and models that several stages must agree on."""
 
 UNSEEN, COPIED = "unseen", "copied"
 COPIED_LEAKED = "copied-leaked"
+TEMPLATE_MODELS = ("template", "matcher")  # they have no network
+ALONE = "/network"  # after a run's name: its scores without its templates
 
 
 def marked(test: str) -> str:

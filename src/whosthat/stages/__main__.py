@@ -1,4 +1,4 @@
-"""`python -m whosthat.stages [colour-|vlm-]STAGE [RUN]`: what `dvc.yaml` calls."""
+"""`python -m whosthat.stages [colour-|trials-|vlm-]STAGE [RUN]`: what `dvc.yaml` calls."""
 
 import importlib
 import sys
@@ -8,17 +8,15 @@ from pathlib import Path
 from whosthat import machine, telemetry
 from whosthat.config.loading import load_params
 from whosthat.config.params import Params
+from whosthat.config.trials import Trials
 from whosthat.errors import WhosthatError, reporting_failures
 from whosthat.workspace.layout import Workspace
 
 
 def module_of(stage: str) -> str:
-    """A colour stage without a module of its own runs the shared one."""
-    if stage.startswith("vlm-"):
-        return f"whosthat.stages.{stage.replace('-', '.')}"
-    name = stage.removeprefix("colour-")
-    own = f"whosthat.stages.colour.{name}"
-    return own if name != stage and find_spec(own) else f"whosthat.stages.{name}"
+    """A section's stage without a module of its own runs the shared one."""
+    own = f"whosthat.stages.{stage.replace('-', '.')}"
+    return own if find_spec(own) else f"whosthat.stages.{stage.rpartition('-')[2]}"
 
 
 def main(stage: str, *arguments: str) -> None:
@@ -34,6 +32,8 @@ def main(stage: str, *arguments: str) -> None:
             raise WhosthatError(f"params.yaml has no `{section}` section.")
         if section == "colour":
             workspace = workspace.colour(isinstance(params, Params))
+        if isinstance(own, Trials):  # they share the noise and other settings
+            workspace, own = workspace.trials(), params.model_copy(update={"train": own.train})
         run(workspace, own, *arguments)
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from whosthat.data.tasks import open_dataset
 from whosthat.deploy.comparison import compare_runtimes
 from whosthat.records.files import read_json, write_csv
+from whosthat.records.names import TEMPLATE_MODELS
 from whosthat.records.runs import read_record
 from whosthat.workspace.layout import Workspace
 from whosthat.workspace.publishing import publishing
@@ -24,7 +25,7 @@ VERDICT = ["model", "run", "speedup", "validation_loss", "verdict"]
 def run(workspace: Workspace, params: TaskParams) -> None:
     latency, verdicts = [], []
     ranking = pd.DataFrame(read_json(workspace.result("selection.json"))["ranking"])
-    best = ranking[ranking["model"] != "template"].drop_duplicates("model")
+    best = ranking[~ranking["model"].isin(TEMPLATE_MODELS)].drop_duplicates("model")
     outputs = workspace.model("benchmark"), *map(workspace.result, ["latency.csv", "int8.csv"])
     with publishing(*outputs) as (folder, latency_file, verdict_file):
         folder.mkdir()

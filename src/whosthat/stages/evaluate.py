@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
 
 from whosthat.data.tasks import open_dataset
 from whosthat.errors import WhosthatError
 from whosthat.evaluation.predictions import predict_tests
 from whosthat.evaluation.scores import score_tests
+from whosthat.models.assisted import Assisted
 from whosthat.models.checkpoint import load_checkpoint
 from whosthat.records.files import sha256_of, write_document
 from whosthat.records.runs import drop_resume_files, read_record, verified_checkpoint
@@ -26,11 +29,19 @@ def run(workspace: Workspace, params: TaskParams, name: str) -> None:
         raise WhosthatError(f"{name} was trained on other data. Run `dvc repro`.")
     model, card = load_checkpoint(verified_checkpoint(workspace.run(name)))
     predictions = predict_tests(model, dataset, card.temperature)
-    by_row = predictions.set_axis(dataset.images.index[dataset.images["split"] == "test"])
-    tests = {test: by_row.loc[rows] for test, rows in dataset.sets("test").items()}
+
+    def scored(table: pd.DataFrame) -> list[dict[str, Any]]:
+        by_row = table.set_axis(dataset.images.index[dataset.images["split"] == "test"])
+        tests = {test: by_row.loc[rows] for test, rows in dataset.sets("test").items()}
+        return score_tests(tests, params.evaluate)
+
     scores = {"run": name, "model": record.recipe["model"], "seed": record.recipe["seed"]}
     scores |= {"record": record.digest, "validation": record.validation}
-    scores["tests"] = score_tests(tests, params.evaluate)
+    scores["tests"] = scored(predictions)
+    if isinstance(model, Assisted) and model.matcher:
+        scores["network_alone"] = scored(
+            predict_tests(Assisted(model.network, model.views), dataset)
+        )
     with publishing(workspace.predictions(name), workspace.scores(name)) as (table, summary):
         predictions.to_parquet(table, index=False)
         write_document(summary, "scores", scores | {"predictions": sha256_of(table)})

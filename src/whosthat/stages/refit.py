@@ -33,5 +33,6 @@ def run(workspace: Workspace, params: TaskParams) -> None:
     rates = [scores.get("train/lr", 0) for scores in winner.history[: winner.selected_epoch]]
     with hardware_for(recipe) as hardware:
         name, dataset = f"{winner.name}-refit", validated_dataset(workspace, winner.recipe)
-        job = Job(name, recipe, dataset, params.tiers, hardware, Refit(rates, card.temperature))
+        refit = Refit(rates, card.temperature, card.blend)
+        job = Job(name, recipe, dataset, params.tiers, hardware, refit)
         train_tracked(workspace, job, workspace.model("refit"))

@@ -20,7 +20,7 @@ def run(workspace: Workspace, params: Params) -> None:
     silhouettes, noise = Shards(workspace.data("silhouettes")), Shards(workspace.data("noise"))
     images = split_images(silhouettes.manifest, noise.manifest, silhouettes.pixels, params.split)
     summary = summarise_split(images)
-    with publishing(workspace.data("split"), workspace.result("split.json")) as (folder, figures):
+    with publishing(workspace.split, workspace.result("split.json")) as (folder, figures):
         write_split(folder, images, silhouettes, noise)
         write_json(figures, summary)
     largest = summary["largest_group"]

@@ -6,6 +6,7 @@ from typing import Any
 
 from mlflow.entities import Metric, Param, Run, ViewType
 
+from whosthat.records.names import TEMPLATE_MODELS
 from whosthat.tracking.store import Store
 
 FINGERPRINT, RECORD, CLONE = "whosthat.fingerprint", "whosthat.record", "whosthat.clone"
@@ -54,8 +55,8 @@ def open_run(
     else:
         tags = {FINGERPRINT: fingerprint, CLONE: store.clone, "run": name}
         optional = {"mlflow.source.git.commit": origin["commit"], "dvc.exp": origin["experiment"]}
-        frozen = params["model"] == "dinov2" and not params["tune_blocks"]
-        learns = "lr" in params and not frozen and params["model"] != "template"
+        frozen = params["model"] == "dinov2" and not params.get("tune_blocks")
+        learns = "lr" in params and not frozen and params["model"] not in TEMPLATE_MODELS
         rate = f" lr={params['lr']:g}" if learns else ""
         run = store.client.create_run(
             store.experiment,

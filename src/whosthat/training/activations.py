@@ -27,7 +27,8 @@ class Activations(Dataset):
         self._shape = (SUMMARIES + tokens, WIDTH)
         # A file for each part, so that a picture always has the same neighbours in its batch.
         parts = self.images["split"] + "-" + self.images["tier"]
-        self._sources = self.images["picture"].to_numpy()  # a copy reads its original's row
+        # A copied picture reads its original's row.
+        self._sources = np.asarray(self.images.get("picture", self.images.index))
         self._parts, self._places = parts.to_numpy(), parts.groupby(parts).cumcount().to_numpy()
         self._maps: dict[str, np.ndarray] = {}
 

@@ -51,7 +51,8 @@ def launch(recipe: Recipe) -> None:
 def _choose(recipe: Recipe, rank: int) -> Hardware:
     gpus, local_rank = torch.cuda.device_count(), int(os.environ.get("LOCAL_RANK", 0))
     if recipe.device == "cpu" or (recipe.device == "auto" and not torch.cuda.is_available()):
-        return Hardware(torch.device("cpu"), rank=rank)
+        mixes = recipe.cpu_bfloat16 and torch.cpu.get_capabilities().get("avx512_bf16")
+        return Hardware(torch.device("cpu"), torch.bfloat16 if mixes else None, rank)
     if local_rank >= gpus or not torch.cuda.is_available():
         raise WhosthatError(
             f"this run needs {recipe.processes} GPU(s). Set `device: cpu` or fewer `processes`."

@@ -30,6 +30,7 @@ class Refit:
 
     rates: list[float]  # at the end of each epoch, up to the selected one
     temperature: float
+    blend: list[list[float]] | None = None
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class Job:
 
     @cached_property
     def fingerprint(self) -> str:
-        tiers = {name: self.tiers[name].model_dump() for name in self.recipe.augment.noise}
+        tiers = {name: tier.model_dump() for name, tier in self.tiers.items()}
         recipe = self.recipe.model_dump_json()
         return digest_of([self.name, recipe, repr(self.refit), tiers, *self._setting])
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -30,13 +31,18 @@ class ResumeFile:
 
     path: Path
     model: nn.Module
-    optimiser: torch.optim.Optimizer
+    optimisers: list[torch.optim.Optimizer]
     scaler: torch.amp.GradScaler
+
+    def _states(self) -> Iterator[tuple[str, Tensor, dict[str, Tensor]]]:
+        names = {weights: name for name, weights in self.model.named_parameters()}
+        for optimiser in self.optimisers:
+            for weights in optimiser.param_groups[0]["params"]:
+                yield f"optimiser:{names[weights]}", weights, optimiser.state[weights]
 
     def save(self, progress: Progress) -> None:
         parts = {"model": weights_of(self.model), "selected": progress.selected_weights}
-        for name, parameter in self.model.named_parameters():
-            parts[f"optimiser:{name}"] = self.optimiser.state.get(parameter, {})
+        parts |= {name: state for name, _, state in self._states()}
         tensors = {
             f"{part}/{name}": tensor.cpu().contiguous()
             for part, members in parts.items()
@@ -67,11 +73,11 @@ class ResumeFile:
         )
         self.model.load_state_dict(parts["model"])
         self.scaler.load_state_dict(scaler)
-        for name, parameter in self.model.named_parameters():
-            for key, tensor in parts.get(f"optimiser:{name}", {}).items():
+        for name, parameter, state in self._states():
+            for key, tensor in parts.get(name, {}).items():
                 # The fused optimiser walks raw memory: moments must be laid out like the weights.
                 blank = (
                     tensor.to(parameter.device) if key == "step" else torch.empty_like(parameter)
                 )
-                self.optimiser.state[parameter][key] = blank.copy_(tensor)
+                state[key] = blank.copy_(tensor)
         return Progress(checks, history, selected_epoch, parts["selected"])

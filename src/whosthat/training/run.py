@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from whosthat.config.training import ColourRecipe
+from whosthat.config.training import ColourRecipe, SilhouetteRecipe
+from whosthat.models.assisted import Assisted, Blend
 from whosthat.models.catalogue import build_model
 from whosthat.models.checkpoint import ModelCard, channels_last, save_checkpoint, weights_of
 from whosthat.models.dinov2 import Dinov2, Top
-from whosthat.models.inference import input_batches
+from whosthat.models.matcher import Matcher
+from whosthat.models.scout import Scout
 from whosthat.models.template import Template
 from whosthat.records.files import sha256_of
 from whosthat.records.runs import CHECKPOINT, RunRecord, write_record
@@ -20,6 +22,7 @@ from whosthat.training.job import Job
 from whosthat.training.resume import Progress
 from whosthat.training.ridge import fit_head
 from whosthat.training.selection import fitted_temperature, validate
+from whosthat.training.templates import fitted_blend, remember
 from whosthat.training.trainer import HistoryListener, Trainer
 from whosthat.workspace.layout import Workspace
 from whosthat.workspace.publishing import publishing
@@ -34,27 +37,33 @@ def initial_model(job: Job) -> nn.Module:
     return channels_last(model.to(job.hardware.device))
 
 
-def _remember(job: Job, template: Template) -> None:
-    rows = job.rows[job.dataset.is_clean[job.rows]]
-    batches = map(torch.from_numpy, input_batches(job.dataset, rows))
-    template.remember(batches, torch.from_numpy(job.dataset.targets[rows]))
-    template.to(job.hardware.device)
+def _assisted(job: Job, network: Scout) -> tuple[Assisted, Blend | None]:
+    recipe = job.recipe
+    assert isinstance(recipe, SilhouetteRecipe)
+    if not recipe.templates:
+        return Assisted(network, recipe.views), None
+    remember(job, matcher := Matcher(len(job.dataset.labels), job.dataset.side))
+    blend = job.refit.blend if job.refit else None
+    blend = blend or fitted_blend(job, Assisted(network, recipe.views, matcher))
+    return Assisted(network, recipe.views, matcher, blend), blend
 
 
 def _on_activations(job: Job, model: Dinov2, cache: Path) -> tuple[Job, Top]:
     """The same job for the top of the network alone, with its head fitted."""
     recipe = job.recipe
-    assert isinstance(recipe, ColourRecipe)
-    activations = Activations(job.dataset, model, recipe.tune_blocks, cache / job.encoding)
+    tuned, share = (
+        (recipe.tune_blocks, recipe.patch_share) if isinstance(recipe, ColourRecipe) else (0, 1)
+    )
+    activations = Activations(job.dataset, model, tuned, cache / job.encoding)
     validation = {} if job.is_refit else job.dataset.sets("validation", recipe.validate_on)
     activations.prepare(np.concatenate([job.rows, *validation.values()]))
     fit_head(model.head, activations.summaries, job.rows, job.dataset.targets, recipe.ridge)
-    return replace(job, dataset=activations), Top(model, recipe.tune_blocks, recipe.patch_share)
+    return replace(job, dataset=activations), Top(model, tuned, share)
 
 
 def _fit(job: Job, learner: nn.Module, resume_path: Path, listener: HistoryListener) -> Progress:
-    if isinstance(learner, Template):
-        _remember(job, learner)
+    if isinstance(learner, Template | Matcher):
+        remember(job, learner)
     elif not isinstance(learner, Top) or learner.blocks:
         progress = Trainer(job, learner, resume_path).fit(listener)
         if job.hardware.leads:
@@ -78,6 +87,12 @@ def train_run(
     if not job.hardware.leads:
         return
     dataset, selected = job.dataset, progress.history[progress.selected_epoch - 1]
+    views, blend = 1, None
+    if isinstance(model, Scout):  # the history is of the bare network, but this is what answers
+        assisted, blend = _assisted(job, model)
+        model, learner, views = assisted, assisted, assisted.views
+        if not job.is_refit and (blend or views > 1):
+            selected = validate(model, dataset, job.recipe.validate_on)
     card = ModelCard(
         job.recipe.model,
         dataset.side,
@@ -86,6 +101,8 @@ def train_run(
         dataset.digest,
         job.refit.temperature if job.refit else fitted_temperature(learner, dataset, job.recipe),
         dataset.colour,
+        views,
+        blend,
     )
     with publishing(folder) as (draft,):
         draft.mkdir()

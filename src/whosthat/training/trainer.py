@@ -19,23 +19,34 @@ from whosthat.training import schedule
 from whosthat.training.batches import Batches
 from whosthat.training.checks import check_learning
 from whosthat.training.job import Job
+from whosthat.training.muon import Muon, inner_matrices
 from whosthat.training.resume import Progress, ResumeFile
 from whosthat.training.selection import merit, validate
 
 HistoryListener = Callable[[list[dict[str, float]]], None]
 
 
+def _optimisers(job: Job, model: nn.Module) -> dict[torch.optim.Optimizer, float]:
+    """Each with its peak rate."""
+    recipe = job.recipe
+    matrices = inner_matrices(model) if recipe.muon_lr else []
+    rest = [weights for weights in model.parameters() if all(weights is not m for m in matrices)]
+    adam = torch.optim.AdamW(rest, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+    if not (recipe.muon_lr and matrices):
+        return {adam: recipe.lr}
+    precision = torch.bfloat16 if job.hardware.half == torch.bfloat16 else torch.float32
+    return {adam: recipe.lr, Muon(matrices, recipe.muon_decay, precision): recipe.muon_lr}
+
+
 class Trainer:
     def __init__(self, job: Job, model: nn.Module, resume_path: Path) -> None:
         self.job, self.model, recipe = job, model, job.recipe
         self.batches = Batches(job.dataset, job.rows, recipe, job.tiers)
-        self.optimiser = torch.optim.AdamW(
-            model.parameters(), recipe.lr, weight_decay=recipe.weight_decay, fused=True
-        )
+        self.peak_rates = _optimisers(job, model)
         self.scaler = torch.amp.GradScaler(
             job.hardware.device.type, enabled=job.hardware.half == torch.float16
         )
-        self.resume_file = ResumeFile(resume_path, model, self.optimiser, self.scaler)
+        self.resume_file = ResumeFile(resume_path, model, list(self.peak_rates), self.scaler)
 
     def fit(self, listener: HistoryListener) -> Progress:
         job, progress = self.job, self._start()
@@ -111,13 +122,15 @@ class Trainer:
         with self.job.hardware.autocast():
             logits = network(inputs)
             loss = functional.cross_entropy(logits, targets, label_smoothing=recipe.label_smoothing)
-        self.optimiser.zero_grad()
+        self.model.zero_grad()
         self.scaler.scale(loss).backward()
         if recipe.clip_gradients:
-            self.scaler.unscale_(self.optimiser)
+            for optimiser in self.peak_rates:
+                self.scaler.unscale_(optimiser)
             nn.utils.clip_grad_norm_(self.model.parameters(), recipe.clip_gradients)
-        self.optimiser.param_groups[0]["lr"] = lr
-        self.scaler.step(self.optimiser)
+        for optimiser, peak in self.peak_rates.items():
+            optimiser.param_groups[0]["lr"] = lr * (peak / recipe.lr)
+            self.scaler.step(optimiser)
         self.scaler.update()
         return torch.stack([loss.detach(), (logits.argmax(dim=1) == targets).float().mean()])
 

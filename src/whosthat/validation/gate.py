@@ -8,7 +8,6 @@ import great_expectations as gx
 import pandas as pd
 from great_expectations.data_context.types.base import ProgressBarsConfig
 
-from whosthat.data.dataset import GATE
 from whosthat.errors import WhosthatError
 from whosthat.records.files import write_json
 from whosthat.validation.rules import Rule
@@ -68,7 +67,7 @@ def require_passed(outcomes: list[Outcome]) -> None:
 def open_gate(workspace: Workspace, outcomes: list[Outcome], data_digest: str) -> None:
     require_passed(outcomes)
     passed = [{"rule": o.rule, "meaning": o.meaning, "rows": o.rows} for o in outcomes]
-    with publishing(workspace.result("checks.json"), workspace.data(GATE)) as (checks, gate):
+    with publishing(workspace.result("checks.json"), workspace.gate) as (checks, gate):
         write_json(checks, passed)
         write_json(gate, {"data_digest": data_digest})
     print(f"All {len(outcomes)} rules hold.")

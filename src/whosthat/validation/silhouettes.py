@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 
 from whosthat.config.data import SplitSettings
+from whosthat.data.dataset import UNUSED
 from whosthat.data.shards import Shards
 from whosthat.data.silhouette_set import SilhouetteSet
 from whosthat.imaging.silhouette import outline_hash
@@ -54,8 +55,11 @@ def labels_table(raw: Shards, dataset: SilhouetteSet) -> pd.DataFrame:
     return pd.concat([rows[["id", "label", "parent_label"]] for rows in lineage], ignore_index=True)
 
 
-def splits_table(dataset: SilhouetteSet) -> pd.DataFrame:
-    """Descent comes from the manifests, so that a faulty splitter cannot vouch for itself."""
+def splits_table(dataset: SilhouetteSet, barred: pd.Series | None = None) -> pd.DataFrame:
+    """Descent comes from the manifests, so that a faulty splitter cannot vouch for itself.
+
+    `barred` marks the outlines that a trial keeps from training and validation.
+    """
     outlines, noise = dataset.silhouettes.manifest, dataset.noise.manifest
     stored = pd.concat(
         [
@@ -75,29 +79,42 @@ def splits_table(dataset: SilhouetteSet) -> pd.DataFrame:
     # Only the noisy copies of a training outline may be in another split than their outline.
     noisy, parent = table["stored_instance"].notna(), table["stored_parent"]
     side = table["split"].mask(noisy & (table["side"] == "train"), "train")
+    is_barred = parent.isin([] if barred is None else outlines.loc[barred, "id"])
+    table["barred_uses"] = (is_barred & ~side.isin(["test", UNUSED])).astype(int)
+    side = side.mask(is_barred & (side == UNUSED))
     hashes, groups = (
         parent.map(_lookup(outlines, "outline_hash")),
         parent.map(_lookup(listed, "group")),
     )
     table["sides_of_hash"] = side.groupby(hashes).transform("nunique")
     table["sides_of_group"] = side.groupby(groups).transform("nunique")
-    splits = table["split"].where(noisy)
+    splits = table["split"].where(noisy & side.notna())
     table["splits_of_instance"] = np.fmax(
         splits.groupby(table["stored_instance"]).transform("nunique"),
         splits.groupby(table["stored_sha256"]).transform("nunique"),
     )
     trains = ~noisy & (table["split"] == "train")
     table["training_images"] = trains.groupby(table["label"]).transform("sum")
+    table.loc[is_barred.groupby(table["label"]).transform("all").eq(True), "training_images"] = None
     return table
 
 
 def check_silhouettes(
-    raw: Shards, dataset: SilhouetteSet, species: list[str], settings: SplitSettings
+    raw: Shards,
+    dataset: SilhouetteSet,
+    species: list[str],
+    settings: SplitSettings,
+    barred: pd.Series | None = None,
 ) -> list[Outcome]:
     tables = {
         "stored": lambda: rules.stored_table([raw, dataset.silhouettes, dataset.noise]),
         "outlines": lambda: outlines_table(dataset.silhouettes),
         "labels": lambda: labels_table(raw, dataset),
-        "splits": lambda: splits_table(dataset),
+        "splits": lambda: splits_table(dataset, barred),
     }
-    return run_rules(silhouette_rules(species, settings), tables)
+    found = silhouette_rules(species, settings)
+    if barred is not None:
+        never = gxe.ExpectColumnValuesToBeBetween(column="barred_uses", max_value=0)
+        meaning = "nothing that the trial leaves out trains or validates"
+        found.append(Rule("splits.barred", meaning, "splits", never))
+    return run_rules(found, tables)

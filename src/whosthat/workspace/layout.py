@@ -1,7 +1,7 @@
 """Paths of one pipeline, from the folder that holds its `params.yaml`."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 
@@ -10,6 +10,17 @@ class Workspace:
     root: Path
     task: str = "silhouette"
     results: str = "results"
+    models: str = "models"
+    trial_split: str | None = None
+
+    def trials(self) -> "Workspace":
+        """Trials share the silhouettes and the noise, but have their own runs and results."""
+        return Workspace(self.root, results="results/trials", models="models/trials")
+
+    def on_split(self, name: str | None) -> "Workspace":
+        if name is None:
+            return self
+        return replace(self, results=f"results/trials/splits/{name}", trial_split=name)
 
     def colour(self, beside_silhouettes: bool) -> "Workspace":
         return Workspace(self.root, "colour", "results/colour" if beside_silhouettes else "results")
@@ -24,8 +35,19 @@ class Workspace:
     def data(self, name: str) -> Path:
         return self._own("data") / name
 
+    @property
+    def split(self) -> Path:
+        return self._of_split("split")
+
+    @property
+    def gate(self) -> Path:
+        return self._of_split("validated.json")
+
+    def _of_split(self, name: str) -> Path:
+        return self.data(f"trials/{self.trial_split}/{name}" if self.trial_split else name)
+
     def model(self, name: str) -> Path:
-        return self._own("models") / name
+        return self._own(self.models) / name
 
     def result(self, name: str) -> Path:
         return self.root / self.results / name

@@ -36,7 +36,7 @@ def run(workspace: Workspace, params: ColourParams) -> None:
         print(f"  {side}: {summary[side]['images']:,} images of {summary[side]['classes']} classes")
         if not summary[side]["images"]:
             raise WhosthatError(f"no picture is left for the {side} set. Add more, and run again.")
-    outputs = workspace.data("split"), *map(workspace.result, ["split.json", "sides.json"])
+    outputs = workspace.split, *map(workspace.result, ["split.json", "sides.json"])
     with publishing(*outputs) as (folder, figures, memory):
         write_split(folder, images, pictures)
         write_json(figures, summary)

@@ -1,0 +1,83 @@
+"""Time some runs of the silhouette study, and draw their accuracy against that time.
+
+    python benchmarks/training_time.py cnn matcher scout
+
+The clock runs from opening the data to the written checkpoint, validation included. Each run has
+a fresh process, with the same allocator and threads. Run it on an idle machine, after the study.
+"""
+
+import multiprocessing
+import shutil
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from whosthat.config.loading import load_params
+from whosthat.data.tasks import validated_dataset
+from whosthat.machine import keep_freed_memory
+from whosthat.records.files import write_csv
+from whosthat.training.hardware import hardware_for
+from whosthat.training.job import Job
+from whosthat.training.run import initial_model, train_run
+from whosthat.workspace.layout import Workspace
+
+REPOSITORY = Path(__file__).resolve().parents[1]
+STUDY = Workspace(REPOSITORY / "pipelines/silhouettes")
+TABLE, PICTURE = STUDY.result("training_time.csv"), REPOSITORY / "docs/accuracy-and-time.png"
+TESTS = {"withheld-far": "A new pose", "familiar-nightmare": "A known pose in the worst noise"}
+
+
+def seconds_to_train(name: str) -> float:
+    keep_freed_memory()
+    params, scratch = load_params(STUDY.params), STUDY.state / "timed" / name
+    shutil.rmtree(scratch, ignore_errors=True)
+    started, recipe = time.perf_counter(), params.train[name]
+    with hardware_for(recipe) as hardware:
+        dataset = validated_dataset(STUDY, recipe.model_dump())
+        job = Job(name, recipe, dataset, params.tiers, hardware)
+        STUDY.resume_file(job.fingerprint).unlink(missing_ok=True)
+        train_run(job, initial_model(job), scratch, STUDY)
+    seconds = time.perf_counter() - started
+    STUDY.resume_file(job.fingerprint).unlink(missing_ok=True)
+    return round(seconds, 1)
+
+
+def draw(seconds: pd.Series) -> None:
+    board = pd.read_csv(STUDY.result("leaderboard.csv")).join(seconds, on="run", how="inner")
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    for panel, (test, title) in zip(figure.subplots(1, 2, sharey=True), TESTS.items(), strict=True):
+        for row in board[board["test"] == test].itertuples():
+            point = row.seconds, row.macro_top1
+            errors = [[row.macro_top1 - row.ci_low], [row.ci_high - row.macro_top1]]
+            panel.errorbar(*point, errors, fmt="o", color="C0" if "scout" in row.run else "0.4")
+            panel.annotate(
+                row.run, point, (-7, 0), textcoords="offset points", ha="right", va="center"
+            )
+        panel.set(title=f"{title} ({test})", xscale="log", xlim=(0.1, 3000), ylim=(0, 1))
+        panel.set_xticks([1, 10, 60, 600, 1800], ["1 s", "10 s", "1 min", "10", "30"])
+        panel.set_xlabel("Training time on two cores")
+        panel.minorticks_off()
+        panel.yaxis.set_major_formatter(PercentFormatter(1))
+        panel.spines[["top", "right"]].set_visible(False)
+        panel.grid(axis="y", alpha=0.25)
+    figure.axes[0].set_ylabel("Macro top-1, 1,025 species")
+    figure.savefig(PICTURE, dpi=110, metadata={"Software": None})
+
+
+def main(names: list[str]) -> None:
+    seconds = pd.read_csv(TABLE, index_col="run")["seconds"].to_dict() if TABLE.exists() else {}
+    for name in names:
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            seconds[name] = fresh.submit(seconds_to_train, name).result()
+        print(f"{name}: {seconds[name]} s", flush=True)
+        write_csv(TABLE, pd.DataFrame(sorted(seconds.items()), columns=["run", "seconds"]))
+    draw(pd.Series(seconds, name="seconds"))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,1 @@
+"""Stages of the `trials` section. Their `params.train` holds the trials' runs."""

@@ -1,0 +1,55 @@
+"""Giving a model its templates, and finding how far to trust them beside a network."""
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from whosthat.imaging.noise import add_noise
+from whosthat.imaging.preprocess import to_input
+from whosthat.models.assisted import NEUTRAL, Assisted, Blend, blended, clarity_of
+from whosthat.models.inference import input_batches
+from whosthat.models.matcher import Matcher
+from whosthat.models.template import Template
+from whosthat.training.job import Job
+
+NOISE_SAMPLES, IMAGES_PER_SET = 1000, 512
+PULL = 1e-3  # towards the neutral blend, which keeps it finite when a small set has no mistake
+
+
+def remember(job: Job, model: Template | Matcher) -> None:
+    dataset, rows = job.dataset, job.rows[job.dataset.is_clean[job.rows]]
+    model.cpu()
+    if isinstance(model, Matcher):
+        rng, hardest = np.random.default_rng(job.recipe.seed), list(job.tiers.values())[-1]
+        clean = dataset.pixels(rng.choice(rows, NOISE_SAMPLES))
+        noisy = np.stack([add_noise(pixels, hardest, rng) for pixels in clean])
+        model.learn_noise(torch.from_numpy(to_input(clean)), torch.from_numpy(to_input(noisy)))
+    batches = map(torch.from_numpy, input_batches(dataset, rows))
+    model.remember(batches, torch.from_numpy(dataset.targets[rows]))
+    model.to(job.hardware.device)
+
+
+def fitted_blend(job: Job, model: Assisted) -> Blend:
+    """The six weights with the lowest log loss on a sample of every validation set."""
+    dataset, rng = job.dataset, np.random.default_rng(0)
+    sets = dataset.sets("validation").values()
+    rows = np.concatenate([rng.permutation(rows)[:IMAGES_PER_SET] for rows in sets])
+    found, clarities, tables = [], [], model.eval().tables()
+    with torch.no_grad():
+        for inputs in input_batches(dataset, rows):
+            images = torch.from_numpy(inputs).to(job.hardware.device)
+            found.append(model.opinions(images, model.embed(images), tables).cpu())
+            clarities.append(clarity_of(images).cpu())
+    opinions, clarity = torch.cat(found, dim=1), torch.cat(clarities)
+    targets, blend = torch.from_numpy(dataset.targets[rows]), torch.tensor(NEUTRAL).requires_grad_()
+    optimiser = torch.optim.LBFGS([blend], max_iter=30, line_search_fn="strong_wolfe")
+
+    def loss() -> torch.Tensor:
+        optimiser.zero_grad()
+        value = functional.cross_entropy(blended(opinions, clarity, blend), targets)
+        value = value + PULL * blend.square().sum()
+        value.backward()
+        return value
+
+    optimiser.step(loss)
+    return blend.detach().double().round(decimals=4).tolist()

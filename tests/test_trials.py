@@ -1,0 +1,227 @@
+"""Trials: their splits, their gate, their tables, and enrolment through a real ONNX file."""
+
+import copy
+import json
+import shutil
+
+import numpy as np
+import onnxruntime
+import pandas as pd
+import pytest
+from PIL import Image
+from ruamel.yaml import YAML
+from support.photos import photo
+from support.project import REPOSITORY, Project, small_params, stages_run
+from support.sprites import picture
+
+from whosthat.config.loading import load_params
+from whosthat.config.results import EvaluateSettings
+from whosthat.config.trials import TrialSplit
+from whosthat.data.shards import Shards
+from whosthat.data.silhouette_set import SilhouetteSet
+from whosthat.data.trial_splits import barred, new_species
+from whosthat.deploy.export import export_run
+from whosthat.deploy.runtime import OnnxModel
+from whosthat.errors import WhosthatError
+from whosthat.evaluation.comparisons import differences
+from whosthat.evaluation.new_species import references_and_queries
+from whosthat.identify import Identifier
+from whosthat.project.enrolling import enrol
+from whosthat.validation.silhouettes import splits_table
+
+SCOUT = {"model": "scout", "epochs": 1, "steps_per_epoch": 40, "batch_size": 16, "lr": 0.003}
+SCOUT |= {"views": 4, "templates": True, "augment": {"mirror": True, "warp": 0.03}}
+TRIALS = {
+    "splits": {
+        "new": {"new_species": 3},
+        "drawn": {"test_styles": ["dream-world"]},
+    },
+    "train": {"few": SCOUT | {"split": "new"}, "style": {"model": "matcher", "split": "drawn"}},
+    "enrol": {"few": {"strengths": [0.5, 1]}},
+    "tables": {
+        "both": {"kind": "tests", "runs": ["template", "few"]},
+        "ladder": {"kind": "validation", "runs": ["swift", "few"]},
+        "near": {"kind": "overlap", "runs": ["template", "style"]},
+        "gain": {"kind": "differences", "pairs": [{"runs": ["swift"], "against": ["template"]}]},
+    },
+}
+
+
+@pytest.fixture(scope="session")
+def tried(once, finished):
+    def run(folder):
+        project = finished.copy(folder / "project")
+        with project.editing_params() as params:
+            params["trials"] = TRIALS
+        (folder / "run.log").write_text(project.run("dvc", "repro"))
+        export_run(
+            project.workspace.trials().run("few"), folder / "few.onnx", {"sure_above": [0.5] * 9}
+        )
+
+    return Project(once("tried", run) / "project")
+
+
+def split_of(project, name):
+    return SilhouetteSet(project.workspace.on_split(name))
+
+
+def table(project, name):
+    return pd.read_csv(project / f"results/trials/{name}.csv")
+
+
+def test_trials_rerun_nothing_else_and_reach_mlflow(tried):
+    ran = stages_run((tried.root.parent / "run.log").read_text())
+    assert len(ran) == 11
+    assert all(stage.startswith("trials-") for stage in ran)
+    (run,) = tried.runs("few")
+    assert run.data.params["split"] == "new"
+    assert "test/withheld-clean/macro_top1" in run.data.metrics
+
+
+def test_a_left_out_style_only_tests(tried):
+    dataset = split_of(tried, "drawn")
+    images, is_drawn = dataset.images, dataset.images["id"].str.contains("dream-world")
+    assert set(images.loc[is_drawn, "split"]) <= {"test", "unused"}
+    assert is_drawn[images["side"] == "test"].all()
+    assert (images.query("side == 'test'")["nearest_iou"] < 0.9).all()
+    assert len(dataset.sets("test")["withheld-clean"]) > 6
+    assert len(dataset.sets("validation")["withheld-clean"]) > 0
+
+
+def test_new_species_are_no_classes_and_are_asked_from_other_groups(tried):
+    dataset = split_of(tried, "new")
+    images, files = dataset.images, Shards(tried.workspace.data("raw")).manifest
+    references, queries = references_and_queries(dataset, files)
+    assert (len(dataset.labels), len(references)) == (9, 3)
+    assert set(images["split"][~images["label"].isin(dataset.labels)]) == {"unused"}
+    assert set(images["label"][queries]) == set(images["label"][references])
+    assert not set(images["group"][queries]) & set(images["group"][references])
+
+
+def test_two_draws_of_new_species_share_none():
+    labels = pd.Series(list("abcdefghij"))
+    first, second = (new_species(labels, TrialSplit(new_species=4, draw=n), 0) for n in (1, 2))
+    assert len({*first, *second}) == 8
+    with pytest.raises(WhosthatError, match="must stay below 10"):
+        new_species(labels, TrialSplit(new_species=4, draw=3), 0)
+
+
+@pytest.mark.parametrize("tier", ["clean", "hard"])
+def test_the_gate_sees_a_left_out_image_in_training(tried, tier):
+    dataset = copy.copy(split_of(tried, "new"))
+    left_out = barred(dataset.silhouettes.manifest, TrialSplit(new_species=3), 0)
+    assert splits_table(dataset, left_out)["barred_uses"].sum() == 0
+    assert splits_table(dataset)["training_images"].min() == 0  # undeclared, it is a fault
+    dataset.images = dataset.images.copy()
+    row = dataset.images.query("split == 'unused' and tier == @tier").index[0]
+    dataset.images.loc[row, "split"] = "train"
+    assert splits_table(dataset, left_out)["barred_uses"].sum() == 1
+
+
+def test_the_tables_agree_with_the_leaderboard(tried):
+    board = pd.read_csv(tried / "results/leaderboard.csv").pivot(
+        index="test", columns="run", values="macro_top1"
+    )
+    gains = table(tried, "gain").set_index("test")["difference"]
+    assert gains.to_dict() == pytest.approx(
+        (board["swift"] - board["template"]).to_dict(), abs=1e-4
+    )
+    assert table(tried, "both")["run"].unique().tolist() == ["template", "few", "few/network"]
+    assert table(tried, "ladder").columns.tolist() == ["run", "familiar-moderate", "withheld-clean"]
+    assert table(tried, "near")["close_images"].tolist() == [0, 0]
+
+
+def test_a_paired_interval_ignores_what_both_runs_share():
+    labels = [f"s{number}" for number in range(40)]
+    shared = {"id": labels, "label": labels, "tier": "clean", "split": "test", "side": "test"}
+    half = pd.DataFrame(shared | {"far": False, "guess_1": labels[:20] + ["x"] * 20})
+    settings = EvaluateSettings(resamples=200, seed=0)
+    same = differences({"a": half}, {"b": half}, settings)
+    assert same[["difference", "ci_low", "ci_high"]].to_numpy().tolist() == [[0, 0, 0]]
+    seeds = differences({"a": half, "c": half.assign(guess_1=labels)}, {"b": half}, settings).iloc[
+        0
+    ]
+    assert 0 < seeds["ci_low"] < seeds["difference"] == 0.25 < seeds["ci_high"]
+    with pytest.raises(WhosthatError, match="same tests"):
+        differences({"a": half}, {"b": half[1:]}, settings)
+
+
+def test_new_species_are_found_only_once_enrolled(tried):
+    rows = table(tried, "enrol/few").query("test == 'new-species'").set_index("strength")
+    assert rows["among"].tolist() == [9, 12, 12]
+    assert rows.at[0, "macro_top1"] == 0
+    assert rows.at[1, "macro_top1"] > 0.3
+
+
+def test_enrol_adds_a_species_and_leaves_the_others_logits_alone(tried, tmp_path):
+    model, before = tried.root.parent / "few.onnx", (tried.root.parent / "few.onnx").read_bytes()
+    picture(77, 1).save(tmp_path / "one.png")
+    on_white = Image.alpha_composite(Image.new("RGBA", (64, 64), "white"), picture(78, 1))
+    (tmp_path / "two").mkdir()
+    on_white.convert("RGB").save(tmp_path / "two/a.JPG", quality=95)
+    picture(78, 2).save(tmp_path / "two/b.webp")
+    output = Project(tmp_path).run("whosthat", "enrol", "mr mime", "one.png", "--model", str(model))
+    assert "--model few-mrmime.onnx" in output
+    enrol(
+        "ミュウ =1", [tmp_path / "two"], str(tmp_path / "few-mrmime.onnx"), tmp_path / "both.onnx"
+    )
+
+    identifier = Identifier(tmp_path / "both.onnx")
+    best = [identifier.identify(tmp_path / name).guesses[0] for name in ("one.png", "two/a.JPG")]
+    assert [(guess.label, guess.number) for guess in best] == [
+        ("Mr. Mime", 122),
+        ("ミュウ =1", None),
+    ]
+    session = onnxruntime.InferenceSession(tmp_path / "both.onnx")
+    inputs = split_of(tried, "new").inputs(np.arange(5))
+    (logits,) = session.run(None, {"pixels": inputs})
+    assert session.get_outputs()[0].shape[1] == logits.shape[1] == 11
+    assert np.allclose(logits[:, :9], OnnxModel(model).logits(inputs), atol=1e-4)
+    card = json.loads(session.get_modelmeta().custom_metadata_map["whosthat"])
+    assert (card["enrolled"], len(card["sure_above"])) == (["Mr. Mime", "ミュウ =1"], 11)
+    assert model.read_bytes() == before
+
+
+def test_enrol_names_what_is_wrong_and_writes_nothing(tried, tmp_path):
+    model, good, out = tmp_path / "few.onnx", tmp_path / "good.png", tmp_path / "out.onnx"
+    shutil.copy(tried.root.parent / "few.onnx", model)
+    picture(77, 1).save(good)
+    photo(0).save(tmp_path / "photo.jpg")
+    (tmp_path / "cut.png").write_bytes(good.read_bytes()[:80])
+    known = OnnxModel(model).metadata["labels"][0]
+    cases = {
+        "already knows": (known.upper(), [good], model, out),
+        "give the name first": (str(good), [good], model, out),
+        "cannot enrol .*cut.png": ("New", [good, tmp_path / "cut.png"], model, out),
+        "plain background": ("New", [tmp_path / "photo.jpg"], model, out),
+        "exists": ("New", [good], model, model),
+        "cannot take new species": ("New", [good], tried / "models/silhouette.onnx", out),
+    }
+    for message, (name, images, source, target) in cases.items():
+        with pytest.raises(WhosthatError, match=message):
+            enrol(name, images, str(source), target)
+    assert not out.exists()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"train": {"few": SCOUT | {"split": "gone"}}}, "`gone` is not one of"),
+        ({"train": {"swift": SCOUT | {"split": "new"}}}, "has a run of that name"),
+        ({"enrol": {"style": {}}}, "new_species"),
+        ({"tables": {"t": {"kind": "differences", "runs": ["few"]}}}, "needs `pairs`"),
+        ({"train": {"few": SCOUT | {"split": "new", "model": "cnn"}}}, "`scout` models alone"),
+    ],
+)
+def test_trials_that_do_not_fit_together_are_refused(package, tmp_path, change, message):
+    YAML().dump(small_params(package) | {"trials": TRIALS | change}, tmp_path / "params.yaml")
+    with pytest.raises(WhosthatError, match=message):
+        load_params(tmp_path / "params.yaml")
+
+
+def test_the_study_keeps_the_default_tiers_and_split():
+    default, study = (
+        load_params(REPOSITORY / folder / "params.yaml")
+        for folder in (".", "pipelines/silhouettes")
+    )
+    assert (study.tiers, study.split) == (default.tiers, default.split)
