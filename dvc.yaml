@@ -656,6 +656,8 @@ stages:
       deps:
         - results/predictions
         - results/scores
+        - models/runs
+        - models/trials/runs
         - results/trials/predictions
         - results/trials/scores
         - ${code}/stages/trials/tables.py
@@ -670,12 +672,14 @@ stages:
         - ${code}/data/splits.py
         - ${code}/evaluation/comparisons.py
         - ${code}/evaluation/leaderboard.py
+        - ${code}/evaluation/parts.py
         - ${code}/imaging/decode.py
         - ${code}/imaging/formats.py
         - ${code}/imaging/overlap.py
         - ${code}/imaging/preprocess.py
         - ${code}/imaging/silhouette.py
         - ${code}/metrics.py
+        - ${code}/models
         - ${code}/records/files.py
         - ${code}/records/names.py
         - ${code}/records/runs.py

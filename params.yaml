@@ -49,6 +49,32 @@ split:
 train:
   template:
     model: template
+  scout:
+    model: scout
+    seed: 0
+    epochs: 4
+    steps_per_epoch: 360
+    batch_size: 128
+    lr: 0.003
+    weight_decay: 0.1
+    muon_lr: 0.02
+    muon_decay: 0.05
+    warmup: 0.08
+    label_smoothing: 0.1
+    balanced: true
+    cpu_bfloat16: true
+    augment:
+      scale: 0.12
+      aspect: 0.12
+      shift: 0.04
+      rotation: 0.2
+      shear: 0.1
+      warp: 0.04
+      mirror: true
+      unmoved: 0.1
+      noise: {moderate: 0.12, hard: 0.05}
+    views: 2
+    templates: true
   swift:
     model: swift
     seed: 0

@@ -7,8 +7,9 @@ a fresh process, with the same allocator and threads. Run it on an idle machine,
 """
 
 import multiprocessing
-import shutil
+import os
 import sys
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -24,6 +25,7 @@ from whosthat.records.files import write_csv
 from whosthat.training.hardware import hardware_for
 from whosthat.training.job import Job
 from whosthat.training.run import initial_model, train_run
+from whosthat.training.selection import validate
 from whosthat.workspace.layout import Workspace
 
 REPOSITORY = Path(__file__).resolve().parents[1]
@@ -34,17 +36,18 @@ TESTS = {"withheld-far": "A new pose", "familiar-nightmare": "A known pose in th
 
 def seconds_to_train(name: str) -> float:
     keep_freed_memory()
-    params, scratch = load_params(STUDY.params), STUDY.state / "timed" / name
-    shutil.rmtree(scratch, ignore_errors=True)
-    started, recipe = time.perf_counter(), params.train[name]
-    with hardware_for(recipe) as hardware:
-        dataset = validated_dataset(STUDY, recipe.model_dump())
-        job = Job(name, recipe, dataset, params.tiers, hardware)
-        STUDY.resume_file(job.fingerprint).unlink(missing_ok=True)
-        train_run(job, initial_model(job), scratch, STUDY)
-    seconds = time.perf_counter() - started
-    STUDY.resume_file(job.fingerprint).unlink(missing_ok=True)
-    return round(seconds, 1)
+    params, output = load_params(STUDY.params), STUDY.state / "timed" / name
+    with tempfile.TemporaryDirectory() as empty:  # nothing to resume, and no cached activations
+        started, recipe = time.perf_counter(), params.train[name]
+        with hardware_for(recipe) as hardware:
+            dataset = validated_dataset(STUDY, recipe.model_dump())
+            job = Job(name, recipe, dataset, params.tiers, hardware)
+            train_run(job, model := initial_model(job), output, Workspace(Path(empty)))
+        finished = time.perf_counter()
+    if recipe.epochs > 1:
+        validate(model, dataset, recipe.validate_on)
+        print(f"{name}: about {(time.perf_counter() - finished) * recipe.epochs:.0f} s validating")
+    return round(finished - started, 1)
 
 
 def draw(seconds: pd.Series) -> None:
@@ -71,6 +74,7 @@ def draw(seconds: pd.Series) -> None:
 
 def main(names: list[str]) -> None:
     seconds = pd.read_csv(TABLE, index_col="run")["seconds"].to_dict() if TABLE.exists() else {}
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
     for name in names:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
             seconds[name] = fresh.submit(seconds_to_train, name).result()

@@ -7,12 +7,13 @@ import torch
 from support.project import flip_byte
 
 from whosthat.config.training import Augmentation
+from whosthat.deploy.comparison import compare_runtimes
 from whosthat.deploy.export import export_run, require_agreement
 from whosthat.deploy.runtime import OnnxModel
 from whosthat.errors import WhosthatError
 from whosthat.imaging.preprocess import to_input
 from whosthat.models.catalogue import MODELS
-from whosthat.models.checkpoint import load_checkpoint
+from whosthat.models.checkpoint import load_checkpoint, read_card
 from whosthat.records.runs import CHECKPOINT, read_record
 from whosthat.training.augment import augment
 from whosthat.training.batches import Batches
@@ -67,6 +68,18 @@ def test_every_model_trains_reloads_and_exports(job, dataset, tmp_path, model):
     with pytest.raises(WhosthatError, match="disagrees with PyTorch"):
         shifted = torch.nn.Sequential(loaded, torch.nn.Tanh())
         require_agreement(shifted, tmp_path / "model.onnx", dataset, 1e-3)
+
+
+def test_a_scout_with_templates_is_refitted_and_benchmarked(job, dataset, settings_of, tmp_path):
+    chosen = job(model="scout", views=2, templates=True)
+    record = train(chosen, tmp_path / "run")
+    assert record.validation["familiar-moderate"] > 0.9  # nine steps teach the network nothing
+    card = read_card(tmp_path / "run" / CHECKPOINT)
+    train(replace(chosen, refit=Refit([0.1], card.temperature, card.blend)), tmp_path / "refit")
+    refit, refit_card = load_checkpoint(tmp_path / "refit" / CHECKPOINT)
+    assert (refit_card, len(refit.matcher.owners)) == (card, len(dataset.silhouettes))
+    rows, _ = compare_runtimes(tmp_path / "run", tmp_path, dataset, settings_of.benchmark, 1e-3)
+    assert len({row["top1"] for row in rows if row["precision"] == "fp32"}) == 1
 
 
 @pytest.mark.parametrize(

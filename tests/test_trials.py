@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 from ruamel.yaml import YAML
 from support.photos import photo
 from support.project import REPOSITORY, Project, small_params, stages_run
@@ -26,8 +26,11 @@ from whosthat.errors import WhosthatError
 from whosthat.evaluation.comparisons import differences
 from whosthat.evaluation.new_species import references_and_queries
 from whosthat.identify import Identifier
+from whosthat.imaging.subject import subject_of
 from whosthat.project.enrolling import enrol
+from whosthat.records.runs import read_record
 from whosthat.validation.silhouettes import splits_table
+from whosthat.vlm.parsing import NameParser
 
 SCOUT = {"model": "scout", "epochs": 1, "steps_per_epoch": 40, "batch_size": 16, "lr": 0.003}
 SCOUT |= {"views": 4, "templates": True, "augment": {"mirror": True, "warp": 0.03}}
@@ -37,7 +40,7 @@ TRIALS = {
         "drawn": {"test_styles": ["dream-world"]},
     },
     "train": {"few": SCOUT | {"split": "new"}, "style": {"model": "matcher", "split": "drawn"}},
-    "enrol": {"few": {"strengths": [0.5, 1]}},
+    "enrol": {"few": {"strengths": [0.5, 1], "known": "validation"}},
     "tables": {
         "both": {"kind": "tests", "runs": ["template", "few"]},
         "ladder": {"kind": "validation", "runs": ["swift", "few"]},
@@ -127,7 +130,11 @@ def test_the_tables_agree_with_the_leaderboard(tried):
         (board["swift"] - board["template"]).to_dict(), abs=1e-4
     )
     assert table(tried, "both")["run"].unique().tolist() == ["template", "few", "few/network"]
-    assert table(tried, "ladder").columns.tolist() == ["run", "familiar-moderate", "withheld-clean"]
+    ladder = table(tried, "ladder").set_index("run")
+    assert ladder.index.tolist() == ["swift", "few/one-view", "few/network", "few"]
+    recorded = read_record(tried.workspace.trials().run("few")).validation
+    assert ladder.loc["few", list(recorded)].to_dict() == pytest.approx(recorded, abs=1e-4)
+    assert ladder.at["few", "familiar-nightmare"] > ladder.at["few/network", "familiar-nightmare"]
     assert table(tried, "near")["close_images"].tolist() == [0, 0]
 
 
@@ -141,16 +148,15 @@ def test_a_paired_interval_ignores_what_both_runs_share():
     seeds = differences({"a": half, "c": half.assign(guess_1=labels)}, {"b": half}, settings).iloc[
         0
     ]
-    assert 0 < seeds["ci_low"] < seeds["difference"] == 0.25 < seeds["ci_high"]
+    assert 0 == seeds["ci_low"] < seeds["difference"] == 0.25 < seeds["ci_high"]  # one seed ties
     with pytest.raises(WhosthatError, match="same tests"):
         differences({"a": half}, {"b": half[1:]}, settings)
 
 
 def test_new_species_are_found_only_once_enrolled(tried):
     rows = table(tried, "enrol/few").query("test == 'new-species'").set_index("strength")
-    assert rows["among"].tolist() == [9, 12, 12]
-    assert rows.at[0, "macro_top1"] == 0
-    assert rows.at[1, "macro_top1"] > 0.3
+    assert rows["among"].tolist() == [12, 12]
+    assert rows.at[1, "macro_top1"] == rows.at[1, "change"] > 0.3
 
 
 def test_enrol_adds_a_species_and_leaves_the_others_logits_alone(tried, tmp_path):
@@ -180,6 +186,26 @@ def test_enrol_adds_a_species_and_leaves_the_others_logits_alone(tried, tmp_path
     card = json.loads(session.get_modelmeta().custom_metadata_map["whosthat"])
     assert (card["enrolled"], len(card["sure_above"])) == (["Mr. Mime", "ミュウ =1"], 11)
     assert model.read_bytes() == before
+    NameParser(["ミュウ", *card["labels"]])  # as the quiz does
+
+
+@pytest.mark.parametrize(
+    ("typed", "number"), [("farfetch'd", 83), ("FLABEBE", 669), ("Nidoran-f", 29)]
+)
+def test_a_species_is_found_however_it_is_typed(tried, tmp_path, typed, number):
+    picture(77, 1).save(tmp_path / "a.png")
+    enrol(typed, [tmp_path / "a.png"], str(tried.root.parent / "few.onnx"), tmp_path / "a.onnx")
+    assert OnnxModel(tmp_path / "a.onnx").metadata["numbers"][-1] == number
+    with pytest.raises(WhosthatError, match="already knows"):
+        enrol(typed, [tmp_path / "a.png"], str(tmp_path / "a.onnx"), tmp_path / "b.onnx")
+
+
+def test_a_caption_is_no_part_of_the_subject():
+    page = Image.new("RGBA", (300, 300), "white")
+    shape = picture(77, 1).resize((200, 200)).getchannel("A")
+    page.paste(photo(0).resize((200, 200)).point(lambda level: level // 2), (50, 0), shape)
+    ImageDraw.Draw(page).text((30, 240), "Who's that?", "black", font_size=44)
+    assert subject_of(page).getbbox()[3] < 205
 
 
 def test_enrol_names_what_is_wrong_and_writes_nothing(tried, tmp_path):
@@ -189,7 +215,11 @@ def test_enrol_names_what_is_wrong_and_writes_nothing(tried, tmp_path):
     photo(0).save(tmp_path / "photo.jpg")
     (tmp_path / "cut.png").write_bytes(good.read_bytes()[:80])
     known = OnnxModel(model).metadata["labels"][0]
+    window = Image.new("RGBA", (100, 100))
+    window.paste(photo(0).resize((96, 96)), (2, 2))
+    window.save(tmp_path / "window.png")
     cases = {
+        "one subject": ("New", [tmp_path / "window.png"], model, out),
         "already knows": (known.upper(), [good], model, out),
         "give the name first": (str(good), [good], model, out),
         "cannot enrol .*cut.png": ("New", [good, tmp_path / "cut.png"], model, out),
@@ -209,6 +239,7 @@ def test_enrol_names_what_is_wrong_and_writes_nothing(tried, tmp_path):
         ({"train": {"few": SCOUT | {"split": "gone"}}}, "`gone` is not one of"),
         ({"train": {"swift": SCOUT | {"split": "new"}}}, "has a run of that name"),
         ({"enrol": {"style": {}}}, "new_species"),
+        ({"enrol": {"few": {"strengths": [1, 2]}}}, "needs `known: validation`"),
         ({"tables": {"t": {"kind": "differences", "runs": ["few"]}}}, "needs `pairs`"),
         ({"train": {"few": SCOUT | {"split": "new", "model": "cnn"}}}, "`scout` models alone"),
     ],

@@ -56,8 +56,8 @@ split:
   validation_share: 0.4
 
 train:
-  template: {model: template, validate_on: &all [familiar-moderate, familiar-nightmare, withheld-clean, withheld-far]}
-  matcher: {model: matcher, validate_on: *all}
+  template: {model: template}
+  matcher: {model: matcher}
   # The pilot's recipe and its number of steps, on the images that the other runs have.
   cnn: &pilot
     model: cnn
@@ -108,6 +108,116 @@ train:
     muon_lr: 0.04
     augment: {scale: 0.06, aspect: 0.06, shift: 0.02, rotation: 0.1, warp: 0.02, mirror: true, unmoved: 0.3}
     views: 1
+  scout-large-1: {<<: *large, seed: 1}
+  scout-large-2: {<<: *large, seed: 2}
+  # The default pipeline's recipe, and that of the trials.
+  scout: &scout
+    <<: *large
+    model: scout
+    epochs: 4
+    steps_per_epoch: 360
+    batch_size: 128
+    augment: &warps
+      scale: 0.12
+      aspect: 0.12
+      shift: 0.04
+      rotation: 0.2
+      shear: 0.1
+      warp: 0.04
+      mirror: true
+      unmoved: 0.1
+      noise: {moderate: 0.12, hard: 0.05}
+    views: 2
+  swift:
+    model: swift
+    epochs: 10
+    steps_per_epoch: 260
+    batch_size: 64
+    lr: 0.003
+    weight_decay: 0.2
+    label_smoothing: 0.1
+    balanced: true
+    augment:
+      scale: 0.12
+      aspect: 0.12
+      shift: 0.04
+      rotation: 0.2
+      shear: 0.1
+      warp: 0.04
+      mirror: true
+      unmoved: 0.35
+      noise: {moderate: 0.4, hard: 0.1}
+  resnet18:
+    model: resnet18.a1_in1k
+    pretrained: true
+    epochs: 4
+    steps_per_epoch: 250
+    batch_size: 64
+    lr: 0.002
+    weight_decay: 0.05
+    label_smoothing: 0.1
+    balanced: true
+    cpu_bfloat16: true
+    augment: *warps
+  dinov2: {model: dinov2, pretrained: true, ridge: 0.3}
+
+trials:
+  splits:
+    grouped: {}
+    # These styles give about as many images as the pilot had, with near duplicates among them.
+    pilot-hash: {grouping: hash, validation_share: 0, styles: [home, game, animated-front]}
+    pilot-grouped: {validation_share: 0, styles: [home, game, animated-front]}
+    no-artwork: {test_styles: [artwork]}
+    no-home: {test_styles: [home]}
+    no-dream-world: {test_styles: [dream-world]}
+    # A game sprite is often a frame of the animation, so they count as one style.
+    no-pixel-art: {test_styles: [game, animated-front, animated-back]}
+    new-tuning: {new_species: 100, draw: 1}
+    new-test: {new_species: 100, draw: 2}
+
+  train:
+    pilot-cnn: &reproduced
+      <<: *pilot
+      split: pilot-hash
+      validate_on: [familiar-moderate]
+    pilot-cnn-grouped: {<<: *reproduced, split: pilot-grouped}
+    pilot-vit: {<<: *reproduced, model: vit}
+    pilot-vit-200: {<<: *reproduced, model: vit, epochs: 200, warmup: 0.015}
+    scout-adamw: &adamw {<<: *scout, split: grouped, muon_lr: null, views: 1, templates: false}
+    scout-unwarped:
+      <<: *adamw
+      augment: {scale: 0.05, shift: 0.02, mirror: true, noise: {moderate: 0.12, hard: 0.05}}
+    no-artwork: {<<: *scout, split: no-artwork}
+    no-home: {<<: *scout, split: no-home}
+    no-dream-world: {<<: *scout, split: no-dream-world}
+    no-pixel-art: {<<: *scout, split: no-pixel-art}
+    new-tuning: {<<: *scout, split: new-tuning}
+    new-test: {<<: *scout, split: new-test}
+
+  enrol:
+    new-tuning: {known: validation, strengths: [0.6, 0.7, 0.8, 0.9, 1.0]}
+    new-test: {known: test}
+
+  tables:
+    pilot: {kind: tests, runs: &pilots [pilot-cnn, pilot-vit, pilot-vit-200, pilot-cnn-grouped]}
+    pilot-overlap: {kind: overlap, runs: *pilots}
+    styles: {kind: tests, runs: [no-artwork, no-home, no-dream-world, no-pixel-art]}
+    changes:
+      kind: validation
+      runs: [template, matcher, cnn, swift, scout-unwarped, scout-adamw, scout, scout-large]
+    differences:
+      kind: differences
+      pairs:
+        - {runs: &seeds [scout-large, scout-large-1, scout-large-2], against: [cnn]}
+        - {runs: *seeds, against: [template]}
+        - {runs: *seeds, against: [scout]}
+        - {runs: [scout], against: [swift]}
+        - {runs: [scout], against: [resnet18]}
+        - {runs: [scout], against: [dinov2]}
+        - {runs: [matcher], against: [cnn]}
+        - {runs: [scout-sprint], against: [cnn]}
+        - {runs: [pilot-cnn], against: [pilot-vit]}
+        - {runs: [pilot-cnn], against: [pilot-vit-200]}
 
 evaluate:
   resamples: 2000

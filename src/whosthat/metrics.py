@@ -28,6 +28,23 @@ def bootstrap_interval(
     return float(low), float(high)
 
 
+def paired_difference(
+    ours: np.ndarray, theirs: np.ndarray, labels: np.ndarray, resamples: int, seed: int
+) -> tuple[float, float, float]:
+    """The gain in macro accuracy, and its 95% interval. Each side has hits as (seeds, images).
+
+    A resample draws the same classes for both sides, so that their difficulty cancels out, and
+    draws each side's seeds anew.
+    """
+    sides = [np.array([class_accuracies(hits, labels) for hits in side]) for side in (ours, theirs)]
+    rng, gains = np.random.default_rng(seed), []
+    for _ in range(resamples):
+        first, second = (rng.choice(side, len(side)).mean(axis=0) for side in sides)
+        gains.append(rng.choice(first - second, len(first)).mean())
+    low, high = np.quantile(gains, [0.025, 0.975])
+    return float(sides[0].mean() - sides[1].mean()), float(low), float(high)
+
+
 def wilson(share: float, count: int) -> tuple[float, float]:
     """95% interval of a share of independent trials."""
     weight = 1.96**2 / count

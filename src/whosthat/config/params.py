@@ -80,7 +80,7 @@ class Params(_AfterTraining):
         _check_runs(self, self.train, sets, self.select.validate_on)
         if self.trials:
             _check_runs(self, self.trials.train, sets, [])
-            _check_trials(self.trials, list(self.train))
+            _check_trials(self.trials, list(self.train), self.split)
         for name, recipe in (self.train | (self.trials.train if self.trials else {})).items():
             _require_known(f"train.{name}.stored_noise", recipe.stored_noise, list(self.tiers))
             if recipe.stored_noise and self.noise.instances < 3:
@@ -101,7 +101,10 @@ def _check_sources(colour: ColourParams, fetch: Mapping[str, data.Source]) -> No
         raise ValueError(f"colour.pictures.images: `{RAW}` needs a `fetch` section")
 
 
-def _check_trials(trials: Trials, main_runs: list[str]) -> None:
+def _check_trials(trials: Trials, main_runs: list[str], split: data.SplitSettings) -> None:
+    for name, trial in trials.splits.items():
+        if trial.new_species and trial.over(split).grouping != "near":
+            raise ValueError(f"trials.splits.{name}: `new_species` needs `grouping: near`")
     for name, recipe in trials.train.items():
         _require_known(f"trials.train.{name}.split", [recipe.split], list(trials.splits))
         if name in main_runs:

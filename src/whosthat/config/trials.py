@@ -30,6 +30,12 @@ class Enrolment(Section):
     known: Literal["validation", "test"] = "test"
     strengths: list[PositiveFloat] = Field(default_factory=list)  # by default, the command's own
 
+    @model_validator(mode="after")
+    def _tunes_on_validation(self) -> Self:
+        if len(self.strengths) > 1 and self.known == "test":
+            raise ValueError("choosing among `strengths` needs `known: validation`")
+        return self
+
 
 class Comparison(Section):
     """Several runs on one side, such as seeds, are averaged."""
@@ -56,7 +62,9 @@ class Table(Section):
 
 
 class Trials(Section):
-    splits: Annotated[dict[Name, TrialSplit], InNameOrder] = Field(default_factory=dict)
-    train: Annotated[dict[Name, TrialRecipe], InNameOrder] = Field(default_factory=dict)
-    enrol: Annotated[dict[Name, Enrolment], InNameOrder] = Field(default_factory=dict)  # by run
-    tables: Annotated[dict[Name, Table], InNameOrder] = Field(default_factory=dict)
+    """DVC loops over all four, so none may be left out."""
+
+    splits: Annotated[dict[Name, TrialSplit], InNameOrder]
+    train: Annotated[dict[Name, TrialRecipe], InNameOrder]
+    enrol: Annotated[dict[Name, Enrolment], InNameOrder]  # by run
+    tables: Annotated[dict[Name, Table], InNameOrder]

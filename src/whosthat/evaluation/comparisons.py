@@ -7,7 +7,7 @@ from whosthat.config.results import EvaluateSettings
 from whosthat.data.silhouette_set import SilhouetteSet, named_sets
 from whosthat.data.splits import nearest_references
 from whosthat.errors import WhosthatError
-from whosthat.metrics import bootstrap_interval, macro_accuracy
+from whosthat.metrics import paired_difference
 
 CLOSE, FAR = 0.95, 0.75  # the pilot's two thresholds of IoU
 
@@ -15,19 +15,18 @@ CLOSE, FAR = 0.95, 0.75  # the pilot's two thresholds of IoU
 def differences(
     runs: dict[str, pd.DataFrame], against: dict[str, pd.DataFrame], settings: EvaluateSettings
 ) -> pd.DataFrame:
-    """Each resample takes the same species for both sides, so their difficulty cancels out."""
     images, *others = (runs | against).values()
-    if not all(images["id"].equals(other["id"]) for other in others):
+    if not all(images[["id", "far"]].equals(other[["id", "far"]]) for other in others):
         raise WhosthatError(f"{', '.join(runs | against)} did not all sit the same tests.")
     ours, theirs = (
-        np.mean([table["guess_1"] == table["label"] for table in side.values()], axis=0)
+        np.array([table["guess_1"] == table["label"] for table in side.values()])
         for side in (runs, against)
     )
     rows = []
     for test, places in named_sets(images, "test").items():
-        gains, labels = (ours - theirs)[places], images["label"].to_numpy()[places]
-        low, high = bootstrap_interval(gains, labels, settings.resamples, settings.seed)
-        figures = {"difference": macro_accuracy(gains, labels), "ci_low": low, "ci_high": high}
+        labels, draws = images["label"].to_numpy()[places], (settings.resamples, settings.seed)
+        gain, low, high = paired_difference(ours[:, places], theirs[:, places], labels, *draws)
+        figures = {"difference": gain, "ci_low": low, "ci_high": high}
         rows.append({"runs": " ".join(runs), "against": " ".join(against), "test": test} | figures)
     return pd.DataFrame(rows)
 

@@ -89,7 +89,7 @@ def _around(
     return picture.crop(tuple(edges.clip(0, picture.size * 2).astype(int).tolist()))
 
 
-def _figure_alone(alpha: Image.Image, pure: np.ndarray | None = None) -> Image.Image | None:
+def figure_alone(alpha: Image.Image, pure: np.ndarray | None = None) -> Image.Image | None:
     pixels = np.asarray(alpha)
     if (figure := Parts(pixels >= 128).figure(pure)) is None:
         return None
@@ -159,7 +159,7 @@ def _in_opaque(picture: Image.Image) -> Shadow | None:
     if best.alone and not best.litter:
         return Shadow(distance.point(levels), True)
     pure = None if best.alone else np.asarray(distance) < SAME
-    alpha = _figure_alone(distance.point(levels), pure)
+    alpha = figure_alone(distance.point(levels), pure)
     return Shadow(alpha, best.alone) if alpha else None
 
 
@@ -173,7 +173,7 @@ def find_shadow(frame: Image.Image) -> Shadow | None:
     solid = pixels[pixels[..., 3] >= 128][:, :3].astype(np.int16)
     colour = np.median(solid, axis=0) if len(solid) else np.zeros(3)
     is_flat = np.sum(np.abs(solid - colour).max(axis=1) < SAME) > 0.98 * len(solid)
-    if is_flat and (figure := _figure_alone(_shrunk(alpha.crop(alpha.getbbox()), 2 * DETAIL_SIDE))):
+    if is_flat and (figure := figure_alone(_shrunk(alpha.crop(alpha.getbbox()), 2 * DETAIL_SIDE))):
         return Shadow(figure, True)
     # A white figure would vanish on white. A window with clear corners is a page already.
     is_white_figure = colour.min() > 200 and 2 * len(solid) < pixels[..., 0].size

@@ -1,6 +1,8 @@
 """`whosthat enrol`."""
 
+import os
 import shlex
+import unicodedata
 from pathlib import Path
 
 import numpy as np
@@ -13,22 +15,15 @@ from whosthat.deploy.enrolment import Enroller
 from whosthat.errors import WhosthatError, printable
 from whosthat.identify.released import Shelf
 from whosthat.imaging.decode import UnreadableImage, read_still
-from whosthat.imaging.parts import rim
-from whosthat.imaging.shadows import DETAIL_SIDE, find_shadow, outline_of
+from whosthat.imaging.shadows import DETAIL_SIDE
 from whosthat.imaging.silhouette import silhouette_of
+from whosthat.imaging.subject import subject_of
 from whosthat.workspace.publishing import publishing
-
-BUSY = 0.25  # share of a picture's edge that may differ from its background
 
 
 def _silhouette(path: Path, side: int) -> np.ndarray:
     try:
-        frame = read_still(read_file(path), DETAIL_SIDE)
-        shadow = find_shadow(frame)
-        alpha = shadow.alpha if shadow and shadow.certain else outline_of(frame)
-        is_opaque = frame.getchannel("A").getextrema() == (255, 255)
-        if is_opaque and np.mean(rim(np.asarray(outline_of(frame))) > 0) > BUSY:
-            raise UnreadableImage("it needs a transparent or plain background")
+        alpha = subject_of(read_still(read_file(path), DETAIL_SIDE))
         return silhouette_of(Image.merge("LA", (alpha, alpha)), side)
     except UnreadableImage as error:
         raise WhosthatError(f"cannot enrol {printable(str(path))}: {error}.") from error
@@ -36,7 +31,8 @@ def _silhouette(path: Path, side: int) -> np.ndarray:
 
 def _spelling(name: str) -> str:
     """A name in another script has no plain form."""
-    return plain_name(name) if name.isascii() or "♀" in name or "♂" in name else name.casefold()
+    letters = filter(str.isalpha, spelled := unicodedata.normalize("NFKD", name))
+    return (all(map(str.isascii, letters)) and plain_name(name)) or spelled.casefold()
 
 
 def enrol(name: str, images: list[Path], model: str | None, out: Path | None) -> None:
@@ -59,5 +55,5 @@ def enrol(name: str, images: list[Path], model: str | None, out: Path | None) ->
     with publishing(target) as (draft,):
         draft.write_bytes(enroller.enrolled({name: pixels}, numbers))
     pictures = f"{len(pixels):,} picture{'s' * (len(pixels) > 1)}"
-    print(f"Added {printable(name)} from {pictures}. Next:")
-    print(f"  whosthat identify --model {shlex.quote(str(target))} IMAGE")
+    print(f"Added {printable(name)} to a copy of {os.path.relpath(source)}, from {pictures}.")
+    print(f"Give `--model {shlex.quote(str(target))}` to identify, serve, or the next enrol.")

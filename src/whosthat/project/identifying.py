@@ -11,7 +11,7 @@ from whosthat.identify import Answer, Identifier
 
 def _line(answer: Answer) -> str:
     guesses = ", ".join(f"{printable(g.label)} {g.probability:.1%}" for g in answer.guesses)
-    noun = "classes" if answer.guesses[0].number is None else "species"
+    noun = "species" if any(guess.number for guess in answer.guesses) else "classes"
     model = f"{answer.kind} model {printable(answer.model)}, {answer.classes:,} {noun}"
     return f"{'' if answer.sure else 'not sure: '}{guesses}  [{model}]"
 

@@ -85,8 +85,9 @@ def _deliver_later_results(store: Store, run: Run, entry: ledger.Entry, is_relea
     run_id, tags = run.info.run_id, run.data.tags
     if (scores := entry.scores) and tags.get(runs.SCORES) != scores["digest"]:
         values = {
-            f"test/{marked(t['test'])}/{key}": t[key]
-            for t in scores["tests"]
+            f"{prefix}/{marked(t['test'])}/{key}": t[key]
+            for part, prefix in (("tests", "test"), ("network_alone", "network-alone"))
+            for t in scores.get(part, [])
             for key in TEST_METRICS
         }
         runs.log_metrics(store, run_id, values)

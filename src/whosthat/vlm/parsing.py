@@ -23,7 +23,8 @@ def _words(text: str) -> Words:
 
 
 def _spellings(name: str) -> list[Words]:
-    words = _words(name)
+    if not (words := _words(name)):  # a name in another script
+        return []
     *stem, last = words
     spellings = [words, ("".join(words),)]
     if stem and last in SEXES:

@@ -46,7 +46,9 @@ class Backstage:
         with _optional("the quiz"):
             if "silhouette" in self._identifier.models:
                 player = self._identifier.models["silhouette"]
-                quiz = Quiz(player, Artwork([player.path.resolve().parent.parent]), tiers)
+                home = player.path.resolve().parent.parent  # an enrolled file may lie anywhere
+                has_own = (home / "data/raw" / INDEX).exists()
+                quiz = Quiz(player, Artwork([home]) if has_own else self.artwork, tiers)
                 self.quiz = quiz if quiz.species else None
         with _optional("look-alikes, which need the `pipeline` extra"):
             if any((root / "data/vlm/retrieval" / INDEX).exists() for root in roots):

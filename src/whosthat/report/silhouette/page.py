@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from whosthat.config.results import ReportSettings
+from whosthat.records.names import ALONE
 from whosthat.report.common import charts
 from whosthat.report.common.rendering import render
 from whosthat.report.silhouette.charts import overlap_chart
@@ -18,6 +19,7 @@ def render_report(workspace: Workspace, settings: ReportSettings, vlm_section: s
         **vars(evidence),
         credits=evidence.files.groupby(["source", "style", "credit"]).size().items(),
         vlm_section=vlm_section,
+        alone=ALONE,
         notes=settings.notes,
         gallery=Gallery(evidence, settings.examples),
         scores_chart=charts.scores_chart(evidence),

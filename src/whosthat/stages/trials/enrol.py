@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from whosthat.data.shards import Shards
@@ -14,7 +15,7 @@ from whosthat.deploy.enrolment import STRENGTH, Enroller
 from whosthat.deploy.export import export_run
 from whosthat.deploy.runtime import OnnxModel
 from whosthat.evaluation.new_species import hits_of, references_and_queries
-from whosthat.metrics import bootstrap_interval, macro_accuracy
+from whosthat.metrics import macro_accuracy, paired_difference
 from whosthat.records.files import write_csv
 from whosthat.records.runs import read_record
 from whosthat.workspace.layout import Workspace
@@ -23,6 +24,7 @@ from whosthat.workspace.publishing import publishing
 if TYPE_CHECKING:
     from whosthat.config.params import Params
 
+COLUMNS = ["strength", "test", "images", "among", "macro_top1", "change", "ci_low", "ci_high"]
 KNOWN = ["withheld-clean", "withheld-far"]  # with the familiar set of the mildest tier
 
 
@@ -36,27 +38,24 @@ def run(workspace: Workspace, params: Params, name: str) -> None:
         test: rows for test, rows in known.items() if test in (next(iter(known)), *KNOWN)
     }
 
-    def measured(path: Path, strength: float) -> list[dict[str, object]]:
-        model, found = OnnxModel(path), []
-        for test, rows in sets.items():
-            hits = hits_of(model.logits, model.metadata["labels"], dataset, rows)
-            low, high = bootstrap_interval(hits, labels[rows], *draws)
-            size = {"images": len(rows), "among": len(model.metadata["labels"])}
-            score = {
-                "macro_top1": macro_accuracy(hits, labels[rows]),
-                "ci_low": low,
-                "ci_high": high,
-            }
-            found.append({"strength": strength, "test": test, **size, **score})
-        return found
+    def hits_in(path: Path) -> dict[str, np.ndarray]:
+        model = OnnxModel(path)
+        return {
+            test: hits_of(model.logits, model.metadata["labels"], dataset, rows)
+            for test, rows in sets.items()
+        }
 
+    table, species = [], {labels[row]: dataset.pixels(row[None]) for row in references}
     with tempfile.TemporaryDirectory() as folder:
-        before, after = Path(folder, "before.onnx"), Path(folder, "after.onnx")
-        export_run(workspace.run(name), before)
-        table, enroller = measured(before, 0), Enroller(before)
-        species = {labels[row]: dataset.pixels(row[None]) for row in references}
+        known_only, enrolled = Path(folder, "known.onnx"), Path(folder, "enrolled.onnx")
+        export_run(workspace.run(name), known_only)
+        before, enroller = hits_in(known_only), Enroller(known_only)
         for strength in settings.strengths or [STRENGTH]:
-            after.write_bytes(enroller.enrolled(species, {}, strength))
-            table += measured(after, strength)
+            enrolled.write_bytes(enroller.enrolled(species, {}, strength))
+            for test, hits in hits_in(enrolled).items():
+                truth = labels[sets[test]]
+                change = paired_difference(hits[None], before[test][None], truth, *draws)
+                size = len(hits), len(dataset.labels) + len(species)
+                table.append([strength, test, *size, macro_accuracy(hits, truth), *change])
     with publishing(workspace.result(f"enrol/{name}.csv")) as (draft,):
-        write_csv(draft, pd.DataFrame(table))
+        write_csv(draft, pd.DataFrame(table, columns=COLUMNS))

@@ -19,7 +19,7 @@ takePictures(tab("identify"), "api/identify", features.upload_limit, (answer, se
   const percent = (guess) => `${(100 * guess.probability).toFixed(1)}%`;
   showRanking(section, answer.guesses, (guess) => guess.probability, percent);
   const seen = section.querySelector(".seen");
-  const noun = answer.guesses[0].number === null ? "classes" : "species";
+  const noun = answer.guesses.every((guess) => guess.number === null) ? "classes" : "species";
   seen.querySelector("img").src = `data:image/png;base64,${answer.seen}`;
   seen.querySelector("figcaption").textContent =
     `What the ${answer.kind} model saw. It knows ${answer.classes} ${noun}.`;
