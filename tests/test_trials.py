@@ -212,11 +212,14 @@ def test_enrol_names_what_is_wrong_and_writes_nothing(tried, tmp_path):
     model, good, out = tmp_path / "few.onnx", tmp_path / "good.png", tmp_path / "out.onnx"
     shutil.copy(tried.root.parent / "few.onnx", model)
     picture(77, 1).save(good)
-    photo(0).save(tmp_path / "photo.jpg")
+    scene = Image.fromarray(
+        np.random.default_rng(0).integers(200, size=(96, 96, 3), dtype=np.uint8)
+    )
+    scene.save(tmp_path / "photo.jpg")
     (tmp_path / "cut.png").write_bytes(good.read_bytes()[:80])
     known = OnnxModel(model).metadata["labels"][0]
     window = Image.new("RGBA", (100, 100))
-    window.paste(photo(0).resize((96, 96)), (2, 2))
+    window.paste(scene, (2, 2))
     window.save(tmp_path / "window.png")
     cases = {
         "one subject": ("New", [tmp_path / "window.png"], model, out),

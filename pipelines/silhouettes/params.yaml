@@ -100,14 +100,14 @@ train:
     templates: true
   scout-sprint:
     <<: *large
-    model: scout
+    model: scout-small
     epochs: 1
-    steps_per_epoch: 130
+    steps_per_epoch: 150
     batch_size: 128
     lr: 0.01
     muon_lr: 0.04
     augment: {scale: 0.06, aspect: 0.06, shift: 0.02, rotation: 0.1, warp: 0.02, mirror: true, unmoved: 0.3}
-    views: 1
+    views: 2
   scout-large-1: {<<: *large, seed: 1}
   scout-large-2: {<<: *large, seed: 2}
   # The default pipeline's recipe, and that of the trials.
@@ -195,7 +195,7 @@ trials:
     new-test: {<<: *scout, split: new-test}
 
   enrol:
-    new-tuning: {known: validation, strengths: [0.6, 0.7, 0.8, 0.9, 1.0]}
+    new-tuning: {known: validation, strengths: [0.5, 0.7, 0.85, 1.0, 1.2]}
     new-test: {known: test}
 
   tables:
@@ -214,7 +214,7 @@ trials:
         - {runs: [scout], against: [swift]}
         - {runs: [scout], against: [resnet18]}
         - {runs: [scout], against: [dinov2]}
-        - {runs: [matcher], against: [cnn]}
+        - {runs: [matcher], against: [template]}
         - {runs: [scout-sprint], against: [cnn]}
         - {runs: [pilot-cnn], against: [pilot-vit]}
         - {runs: [pilot-cnn], against: [pilot-vit-200]}

@@ -16,7 +16,7 @@ from whosthat.imaging.preprocess import to_input
 # The length of a new prototype, beside trained ones of length 1. A longer one is found more often,
 # but takes answers from the known species. docs/silhouettes.md says how it was chosen.
 STRENGTH = 0.8
-TABLES = ("prototypes", "references", "owners")
+TABLES = ("prototypes", "exemplars", "references", "owners")
 
 
 class Enroller:
@@ -43,6 +43,7 @@ class Enroller:
         rows = {"prototypes": strength * mean / np.linalg.norm(mean)}
         if references:
             rows |= {"references": references[0], "owners": np.full(len(pixels), place)}
+            rows["exemplars"] = embeddings
         return rows
 
     def enrolled(

@@ -4,18 +4,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from whosthat.models.matcher import Matcher
-from whosthat.models.scout import SCALE, Scout
+from whosthat.models.matcher import Matcher, best_of_each
+from whosthat.models.scout import EMBEDDING, SCALE, Scout
 
 Blend = list[list[float]]
-NEUTRAL: Blend = [[0.0, 0.0, 0.0], [0.0, 0.0, 0.0]]
+NEUTRAL: Blend = [[0.0] * 3] * 3
 ZOOM_OUT = 0.06  # margin on each side of the second pair of views
 
 
 def blended(opinions: Tensor, clarity: Tensor, blend: Tensor) -> Tensor:
-    """The network's and the templates' `opinions`, as (2, batch, classes), to logits.
+    """`opinions`, as (3, batch, classes), to logits.
 
-    In a clear picture the network knows best. In a hazy one, the templates do.
+    In a clear picture the first two, from the network, know best. In a hazy one, the matcher does.
     """
     terms = torch.stack([torch.ones_like(clarity), clarity, clarity.square()])
     return ((blend @ terms).exp()[..., None] * opinions).sum(0)
@@ -28,6 +28,7 @@ def clarity_of(images: Tensor) -> Tensor:
 
 class Assisted(nn.Module):
     blend: Tensor
+    exemplars: Tensor  # the embedding of each of the matcher's outlines
 
     def __init__(
         self, network: Scout, views: int, matcher: Matcher | None = None, blend: Blend = NEUTRAL
@@ -36,6 +37,7 @@ class Assisted(nn.Module):
         self.network, self.views, self.matcher = network, views, matcher
         device = network.head.weight.device
         self.register_buffer("blend", torch.tensor(blend, device=device), persistent=False)
+        self.register_buffer("exemplars", torch.empty(0, EMBEDDING), persistent=bool(matcher))
 
     def embed(self, images: Tensor) -> Tensor:
         views = [images]
@@ -53,16 +55,17 @@ class Assisted(nn.Module):
         tables = {"prototypes": self.network.prototypes().detach()}
         if self.matcher:
             tables |= {"references": self.matcher.references, "owners": self.matcher.owners}
+            tables["exemplars"] = self.exemplars
         return tables
 
     def opinions(self, images: Tensor, embedding: Tensor, tables: dict[str, Tensor]) -> Tensor:
         angles = SCALE * embedding @ tables["prototypes"].T
         if not self.matcher:
             return angles[None]
-        found = self.matcher.evidence(
-            images, tables["references"], tables["owners"], angles.shape[1]
-        )
-        return torch.stack([angles, found])
+        owners, classes = tables["owners"], angles.shape[1]
+        nearest = SCALE * best_of_each(embedding @ tables["exemplars"].T, owners, classes)
+        matched = self.matcher.evidence(images, tables["references"], owners, classes)
+        return torch.stack([angles, nearest, matched])
 
     def logits(self, images: Tensor, embedding: Tensor, tables: dict[str, Tensor]) -> Tensor:
         opinions = self.opinions(images, embedding, tables)

@@ -24,6 +24,7 @@ MODELS: dict[str, Callable[[int, int], nn.Module]] = {
     "vit": PilotViT,
     "swift": swift,
     "matcher": Matcher,
+    "scout-small": partial(Scout, stages=((48, 0), (96, 0), (128, 0)), pools=False),
     "scout": partial(Scout, stages=((64, 2), (128, 2), (256, 1))),
     "scout-large": partial(Scout, stages=((96, 2), (192, 2), (320, 2))),
     "dinov2": lambda classes, side: Dinov2(classes, SILHOUETTE_SIDE),

@@ -63,9 +63,9 @@ def load_checkpoint(path: Path) -> tuple[nn.Module, ModelCard]:
     if isinstance(model, Scout):
         matcher = Matcher(len(card.labels), card.side) if card.blend else None
         model = Assisted(model, card.views, matcher, card.blend or NEUTRAL)
-    for part in model.modules():
-        if isinstance(part, Matcher):
-            part.make_room(len(weights["owners" if part is model else "matcher.owners"]))
+    for name, buffer in model.named_buffers():
+        if name in weights and not buffer.numel():  # a table with a row for each training outline
+            buffer.resize_(weights[name].shape)
     model.load_state_dict(weights)
     return channels_last(model).eval(), card
 

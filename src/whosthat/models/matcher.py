@@ -14,6 +14,12 @@ FREQUENCIES = 16  # in each direction. 20 add one point under the hardest noise,
 SHARPNESS = 20.0
 
 
+def best_of_each(similarities: Tensor, owners: Tensor, classes: int) -> Tensor:
+    """(batch, references) to (batch, classes), and no lower than 0."""
+    floor = similarities.new_zeros(similarities.shape[0], classes)
+    return floor.scatter_reduce(1, owners.expand_as(similarities), similarities, "amax")
+
+
 class Matcher(nn.Module):
     cosines: Tensor
     trust: Tensor
@@ -47,20 +53,12 @@ class Matcher(nn.Module):
     def remember(self, batches: Iterable[Tensor], targets: Tensor) -> None:
         self.references, self.owners = torch.cat([*map(self.reference_of, batches)]), targets
 
-    def make_room(self, count: int) -> None:
-        """For the references of a checkpoint."""
-        self.references = self.references.new_empty(count, FREQUENCIES**2)
-        self.owners = self.owners.new_empty(count)
-
     def evidence(self, images: Tensor, references: Tensor, owners: Tensor, classes: int) -> Tensor:
         """(batch, classes): grows as the log-likelihood of a class's best template does."""
         query = functional.normalize(self._spectrum(images) * self.trust)
         # Mirroring only flips the sign of the odd horizontal frequencies.
         even, odd = (query[:, part::2] @ references[:, part::2].T for part in (0, 1))
-        correlations = even + odd.abs()  # (batch, references)
-        best = correlations.new_zeros(images.shape[0], classes)
-        best = best.scatter_reduce(1, owners.expand_as(correlations), correlations, "amax")
-        return -torch.log(1.05 - best.square())
+        return -torch.log(1.05 - best_of_each(even + odd.abs(), owners, classes).square())
 
     def forward(self, images: Tensor) -> Tensor:
         return SHARPNESS * self.evidence(images, self.references, self.owners, self.classes)

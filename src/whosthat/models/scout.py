@@ -1,7 +1,9 @@
 """A residual CNN that pools over position, and names a species by the angle to its prototype.
 
-Pooling lets a limb move. The angle lets a new species join with one more prototype.
+Pooling lets a limb move, but takes longer to learn. The angle lets a new species join with one more prototype.
 """
+
+import math
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -29,21 +31,27 @@ class Residual(nn.Module):
 
 
 class Scout(nn.Module):
-    def __init__(self, classes: int, side: int, stages: Stages) -> None:
+    def __init__(self, classes: int, side: int, stages: Stages, pools: bool = True) -> None:
         super().__init__()
         layers, width = [*_convolution(1, STEM, 4, 4), nn.ReLU(inplace=True)], STEM
+        side //= 4
         for next_width, depth in stages:
             layers += [*_convolution(width, next_width, stride=2), nn.ReLU(inplace=True)]
             layers += [Residual(next_width, depth)] if depth else []
-            width = next_width
-        self.body = nn.Sequential(*layers, *_convolution(width, FEATURES, 1), nn.ReLU(inplace=True))
+            width, side = next_width, math.ceil(side / 2)
+        if pools:
+            layers += [*_convolution(width, FEATURES, 1), nn.ReLU(inplace=True)]
+        self.body, self.pools = nn.Sequential(*layers), pools
         self.neck = nn.Sequential(
-            nn.Linear(FEATURES, EMBEDDING, bias=False), nn.BatchNorm1d(EMBEDDING)
+            nn.Linear(FEATURES if pools else width * side**2, EMBEDDING, bias=False),
+            nn.BatchNorm1d(EMBEDDING),
         )
         self.head = nn.Linear(EMBEDDING, classes, bias=False)
 
     def embed(self, images: Tensor) -> Tensor:
-        return functional.normalize(self.neck(self.body(images).amax(dim=(2, 3))).float())
+        features = self.body(images)
+        features = features.amax(dim=(2, 3)) if self.pools else features.flatten(1)
+        return functional.normalize(self.neck(features).float())
 
     def prototypes(self) -> Tensor:
         return functional.normalize(self.head.weight)

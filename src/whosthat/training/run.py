@@ -22,7 +22,7 @@ from whosthat.training.job import Job
 from whosthat.training.resume import Progress
 from whosthat.training.ridge import fit_head
 from whosthat.training.selection import fitted_temperature, validate
-from whosthat.training.templates import fitted_blend, remember
+from whosthat.training.templates import exemplars_of, fitted_blend, remember
 from whosthat.training.trainer import HistoryListener, Trainer
 from whosthat.workspace.layout import Workspace
 from whosthat.workspace.publishing import publishing
@@ -43,9 +43,11 @@ def _assisted(job: Job, network: Scout) -> tuple[Assisted, Blend | None]:
     if not recipe.templates:
         return Assisted(network, recipe.views), None
     remember(job, matcher := Matcher(len(job.dataset.labels), job.dataset.side))
-    blend = job.refit.blend if job.refit else None
-    blend = blend or fitted_blend(job, Assisted(network, recipe.views, matcher))
-    return Assisted(network, recipe.views, matcher, blend), blend
+    model = Assisted(network, recipe.views, matcher)
+    model.exemplars = exemplars_of(job, network)
+    blend = (job.refit and job.refit.blend) or fitted_blend(job, model)
+    model.blend.copy_(torch.tensor(blend))
+    return model, blend
 
 
 def _on_activations(job: Job, model: Dinov2, cache: Path) -> tuple[Job, Top]:
@@ -93,13 +95,16 @@ def train_run(
         model, learner, views = assisted, assisted, assisted.views
         if not job.is_refit and (blend or views > 1):
             selected = validate(model, dataset, job.recipe.validate_on)
+    temperature = job.refit.temperature if job.refit else 1
+    if not (job.refit or blend):  # a blend is calibrated already
+        temperature = fitted_temperature(learner, dataset, job.recipe)
     card = ModelCard(
         job.recipe.model,
         dataset.side,
         dataset.labels,
         dataset.numbers,
         dataset.digest,
-        job.refit.temperature if job.refit else fitted_temperature(learner, dataset, job.recipe),
+        temperature,
         dataset.colour,
         views,
         blend,

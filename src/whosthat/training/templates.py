@@ -9,15 +9,27 @@ from whosthat.imaging.preprocess import to_input
 from whosthat.models.assisted import NEUTRAL, Assisted, Blend, blended, clarity_of
 from whosthat.models.inference import input_batches
 from whosthat.models.matcher import Matcher
+from whosthat.models.scout import Scout
 from whosthat.models.template import Template
 from whosthat.training.job import Job
 
-NOISE_SAMPLES, IMAGES_PER_SET = 1000, 512
+NOISE_SAMPLES, IMAGES_PER_SET = 1000, 384
 PULL = 1e-3  # towards the neutral blend, which keeps it finite when a small set has no mistake
 
 
+def _outlines(job: Job) -> np.ndarray:
+    return job.rows[job.dataset.is_clean[job.rows]]
+
+
+@torch.no_grad()
+def exemplars_of(job: Job, network: Scout) -> torch.Tensor:
+    batches = map(torch.from_numpy, input_batches(job.dataset, _outlines(job)))
+    with job.hardware.autocast():
+        return torch.cat([network.eval().embed(x.to(job.hardware.device)) for x in batches])
+
+
 def remember(job: Job, model: Template | Matcher) -> None:
-    dataset, rows = job.dataset, job.rows[job.dataset.is_clean[job.rows]]
+    dataset, rows = job.dataset, _outlines(job)
     model.cpu()
     if isinstance(model, Matcher):
         rng, hardest = np.random.default_rng(job.recipe.seed), list(job.tiers.values())[-1]
@@ -30,7 +42,7 @@ def remember(job: Job, model: Template | Matcher) -> None:
 
 
 def fitted_blend(job: Job, model: Assisted) -> Blend:
-    """The six weights with the lowest log loss on a sample of every validation set."""
+    """The nine weights with the lowest log loss on a sample of every validation set."""
     dataset, rng = job.dataset, np.random.default_rng(0)
     sets = dataset.sets("validation").values()
     rows = np.concatenate([rng.permutation(rows)[:IMAGES_PER_SET] for rows in sets])

@@ -50,7 +50,10 @@ class Trainer:
 
     def fit(self, listener: HistoryListener) -> Progress:
         job, progress = self.job, self._start()
-        network = DistributedDataParallel(self.model) if job.recipe.processes > 1 else self.model
+        network = self.model
+        if job.recipe.processes > 1:
+            # Only the first process's buffers are ever read, and sending a lone one fails.
+            network = DistributedDataParallel(network, forward_sync_buffers=False)
         first, last = (
             len(progress.history) + 1,
             len(job.refit.rates) if job.refit else job.recipe.epochs,
