@@ -1,6 +1,7 @@
 """A residual CNN that pools over position, and names a species by the angle to its prototype.
 
-Pooling lets a limb move, but takes longer to learn. The angle lets a new species join with one more prototype.
+Pooling lets a limb move, but takes longer to learn. With angles, a new species needs only
+one more prototype.
 """
 
 import math
