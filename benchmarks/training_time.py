@@ -52,17 +52,16 @@ def seconds_to_train(name: str) -> float:
 
 def draw(seconds: pd.Series) -> None:
     board = pd.read_csv(STUDY.result("leaderboard.csv")).join(seconds, on="run", how="inner")
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
     for panel, (test, title) in zip(figure.subplots(1, 2, sharey=True), TESTS.items(), strict=True):
         for row in board[board["test"] == test].itertuples():
             point = row.seconds, row.macro_top1
             errors = [[row.macro_top1 - row.ci_low], [row.ci_high - row.macro_top1]]
             panel.errorbar(*point, errors, fmt="o", color="C0" if "scout" in row.run else "0.4")
-            panel.annotate(
-                row.run, point, (-7, 0), textcoords="offset points", ha="right", va="center"
-            )
-        panel.set(title=f"{title} ({test})", xscale="log", xlim=(0.1, 3000), ylim=(0, 1))
-        panel.set_xticks([1, 10, 60, 600, 1800], ["1 s", "10 s", "1 min", "10", "30"])
+            top = row.seconds, row.ci_high
+            panel.annotate(row.run, top, (0, 3), textcoords="offset points", ha="center")
+        panel.set(title=f"{title}\n{test}", xscale="log", xlim=(2, 4000), ylim=(0, 1))
+        panel.set_xticks([10, 60, 300, 1800], ["10 s", "1 min", "5 min", "30 min"])
         panel.set_xlabel("Training time on two cores")
         panel.minorticks_off()
         panel.yaxis.set_major_formatter(PercentFormatter(1))
