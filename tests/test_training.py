@@ -59,7 +59,8 @@ def test_every_model_trains_reloads_and_exports(job, dataset, tmp_path, model):
     loaded, card = load_checkpoint(tmp_path / "run" / CHECKPOINT)
     scores = validate(loaded, dataset, list(record.validation))
     recorded = record.history[record.selected_epoch - 1]
-    assert scores == pytest.approx({name: recorded[name] for name in scores}, rel=1e-3)
+    rounding = 1e-2 if model == "dinov2" else 1e-5  # it validates on activations kept as float16
+    assert scores == pytest.approx({name: recorded[name] for name in scores}, rel=rounding)
 
     export_run(tmp_path / "run", tmp_path / "model.onnx")
     assert require_agreement(loaded, tmp_path / "model.onnx", dataset, 1e-3)["same_top1"] == 1
