@@ -15,6 +15,7 @@ from whosthat.models.inference import logit_batches, logits_of
 
 # Each leaves room for the difference between these images and the next ones.
 RIGHT_WHEN_SURE, SURE_OF_STRANGERS = 0.94, 0.03
+SURE_OF_SHAPES = 0.01  # for silhouettes, where other shapes pass over twice as often as ours
 DOUBTED = 0.05  # without strangers, the share of right answers that counts as unusual
 LOWEST = 0.5  # below it, the best guess is likelier wrong than right
 
@@ -31,7 +32,9 @@ def _strangers(dataset: Dataset) -> np.ndarray:
     return np.stack([square_pixels(picture, side, dataset.colour["trim"]) for picture in pictures])
 
 
-def thresholds(own: np.ndarray, targets: np.ndarray, strange: np.ndarray) -> list[float]:
+def thresholds(
+    own: np.ndarray, targets: np.ndarray, strange: np.ndarray, passing: float = SURE_OF_STRANGERS
+) -> list[float]:
     """From probabilities as (images, classes). They are 1 if none makes the model right enough.
 
     A class must beat every stranger that was taken for it, and a floor that all classes share.
@@ -40,7 +43,7 @@ def thresholds(own: np.ndarray, targets: np.ndarray, strange: np.ndarray) -> lis
     hits = guesses == targets
     np.maximum.at(bars, strange.argmax(axis=1), strange.max(axis=1))
     if len(strange):  # the stranger that set a bar would have passed, had it been left out
-        allowed = int(SURE_OF_STRANGERS * len(strange))
+        allowed = int(passing * len(strange))
         floor = np.sort(bars)[-1 - allowed] if allowed < len(bars) else 0
     else:  # of two classes, one always has half
         floor = np.quantile(confidences[hits], DOUBTED) if hits.any() else 1
@@ -67,4 +70,6 @@ def fit_doubt(model: nn.Module, temperature: float, dataset: Dataset) -> dict[st
         strange = np.concatenate([logits_of(model, to_input(batch)) for batch in batches])
     widest = round(float(np.quantile(logits.std(axis=1), 0.9)), 5) if dataset.colour else None
     own, others = (calibrated(found, temperature, widest) for found in (logits, strange))
-    return {"sure_above": thresholds(own, dataset.targets[rows], others), "widest_spread": widest}
+    passing = SURE_OF_STRANGERS if dataset.colour else SURE_OF_SHAPES
+    bars = thresholds(own, dataset.targets[rows], others, passing)
+    return {"sure_above": bars, "widest_spread": widest}
