@@ -13,6 +13,7 @@ from whosthat.errors import WhosthatError
 from whosthat.models.catalogue import MODELS, build_model
 from whosthat.models.checkpoint import load_checkpoint
 from whosthat.models.template import SHARPNESS, Template
+from whosthat.models.vit import WIDTH, Block, dropped
 
 
 def parameter_count(name):
@@ -23,6 +24,25 @@ def test_parameter_counts_match_the_pilot():
     assert parameter_count("vit") == 952_321
     assert parameter_count("cnn") == pytest.approx(1_536_449, rel=0.01)
     assert parameter_count("swift") == pytest.approx(1_430_000, rel=0.01)
+
+
+def test_a_vit_block_trains_as_pytorchs_own_layer_does():
+    torch.manual_seed(0)
+    block, tokens = Block(dropout=0), torch.randn(3, 5, WIDTH)
+    for weights in block.parameters():  # the biases start at zero
+        torch.nn.init.normal_(weights, std=0.3)
+    assert torch.allclose(block.spelt_out(tokens), block(tokens), atol=1e-4)
+
+
+def test_the_vits_dropout_keeps_the_mean_and_follows_the_seed():
+    ones = torch.ones(301, 333)
+    torch.manual_seed(0)
+    first, second = dropped(ones, 0.1), dropped(ones, 0.1)
+    assert first.unique().tolist() == pytest.approx([0, 1 / 0.9])
+    assert first.mean().item() == pytest.approx(1, abs=0.005)
+    assert (first + second == 0).float().mean().item() == pytest.approx(0.01, abs=0.002)
+    torch.manual_seed(0)
+    assert torch.equal(dropped(ones, 0.1), first)
 
 
 def test_the_template_scores_correlation_with_the_nearest_reference_or_its_mirror():

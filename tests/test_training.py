@@ -85,7 +85,12 @@ def test_a_scout_with_templates_is_refitted_and_benchmarked(job, dataset, settin
 
 @pytest.mark.parametrize(
     ("model", "half"),
-    [("swift", None), ("vit", None), ("scout", torch.bfloat16), ("swift", torch.float16)],
+    [
+        ("swift", None),
+        ("vit", torch.bfloat16),
+        ("scout", torch.bfloat16),
+        ("swift", torch.float16),
+    ],
 )
 def test_a_resumed_run_ends_as_an_undisturbed_one(job, tmp_path, capsys, model, half):
     muon_lr = 0.02 if half else None

@@ -1,6 +1,5 @@
 """One network under PyTorch, ONNX Runtime and int8: speed, size and accuracy."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +13,16 @@ from whosthat.deploy.quantise import quantise
 from whosthat.deploy.runtime import OnnxModel
 from whosthat.deploy.timing import time_in_turns
 from whosthat.metrics import macro_accuracy
-from whosthat.models.inference import input_batches
+from whosthat.models.inference import Predictor, top_guesses
 from whosthat.records.names import COPIED_LEAKED
 from whosthat.records.runs import CHECKPOINT, read_record
 
 TORCH, ONNX, INT8 = ("torch", "fp32"), ("onnxruntime", "fp32"), ("onnxruntime", "int8")
 KEPT = "kept"
-Predictor = Callable[[np.ndarray], np.ndarray]
 
 
 def _hits(predict: Predictor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
-    guesses = [predict(inputs).argmax(axis=1) for inputs in input_batches(dataset, rows)]
-    return np.concatenate(guesses) == dataset.targets[rows]
+    return top_guesses(predict, dataset, rows) == dataset.targets[rows]
 
 
 def int8_verdict(speedup: float, score: float, loss: float, settings: BenchmarkSettings) -> str:

@@ -65,18 +65,14 @@ def _trace(model: nn.Module, card: ModelCard) -> onnx.ModelProto:
     # A batch of one would come out fixed.
     example = torch.zeros(2, 3 if card.colour else 1, card.side, card.side)
     batch = {0: torch.export.Dim("batch")}
-    opened = OpenTables(model).eval() if isinstance(model, Assisted) else None
+    plain = {"args": (example,), "input_names": [INPUT], "output_names": [OUTPUT]}
+    signature: dict[str, Any] = plain | {"dynamic_shapes": (batch,)}
+    if isinstance(model, Assisted):
+        model = OpenTables(model).eval()
+        signature = model.signature(example, batch)
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(
-                opened or model,
-                (example, list(opened.tables.values())) if opened else (example,),
-                input_names=opened.inputs if opened else [INPUT],
-                output_names=opened.outputs if opened else [OUTPUT],
-                dynamic_shapes=(batch, opened.lengths()) if opened else (batch,),
-                opset_version=OPSET,
-                verbose=False,
-            )
+            program = torch.onnx.export(model, **signature, opset_version=OPSET, verbose=False)
     except torch.onnx.OnnxExporterError as error:
         reason = str(error.__cause__ or error).splitlines()[0]
         raise WhosthatError(
@@ -84,8 +80,8 @@ def _trace(model: nn.Module, card: ModelCard) -> onnx.ModelProto:
         ) from error
     assert program is not None
     proto = program.model_proto
-    if opened:
-        opened.close(proto.graph)
+    if isinstance(model, OpenTables):
+        model.close(proto.graph)
     return proto
 
 

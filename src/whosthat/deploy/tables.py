@@ -3,6 +3,8 @@
 They are traced as inputs, so that no shape in the graph depends on their length, and then stored.
 """
 
+from typing import Any
+
 import onnx
 import torch
 from onnx import numpy_helper
@@ -17,12 +19,17 @@ class OpenTables(nn.Module):
         super().__init__()
         # Copies, since an input that is also a buffer would have its length fixed.
         self.model, self.tables = model, {n: table.clone() for n, table in model.tables().items()}
-        self.inputs = [INPUT, *self.tables]
-        self.outputs = [OUTPUT, "embedding", *(["reference"] if model.matcher else [])]
 
-    def lengths(self) -> list[dict[int, torch.export.Dim]]:
+    def signature(self, example: Tensor, batch: dict[int, torch.export.Dim]) -> dict[str, Any]:
+        """Arguments for `torch.onnx.export`."""
         classes, templates = torch.export.Dim("classes"), torch.export.Dim("templates")
-        return [{0: classes if name == "prototypes" else templates} for name in self.tables]
+        lengths = [{0: classes if name == "prototypes" else templates} for name in self.tables]
+        return {
+            "args": (example, list(self.tables.values())),
+            "input_names": [INPUT, *self.tables],
+            "output_names": [OUTPUT, "embedding", *(["reference"] if self.model.matcher else [])],
+            "dynamic_shapes": (batch, lengths),
+        }
 
     def forward(self, images: Tensor, tables: list[Tensor]) -> tuple[Tensor, ...]:
         model, embedding = self.model, self.model.embed(images)

@@ -1,13 +1,10 @@
 """The test of species that training never saw."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 
 from whosthat.data.lots import lot
 from whosthat.data.silhouette_set import SilhouetteSet
-from whosthat.models.inference import input_batches
 
 
 def references_and_queries(
@@ -21,13 +18,3 @@ def references_and_queries(
     references = new.sort_values(["label", "is_unusual", "lot"]).drop_duplicates("label")
     shown = new["label"].map(references.set_index("label")["group"])
     return references.index.to_numpy(), new.index[new["group"] != shown].to_numpy()
-
-
-def hits_of(
-    logits: Callable[[np.ndarray], np.ndarray],
-    labels: list[str],
-    dataset: SilhouetteSet,
-    rows: np.ndarray,
-) -> np.ndarray:
-    guesses = np.concatenate([logits(x).argmax(axis=1) for x in input_batches(dataset, rows)])
-    return np.array(labels)[guesses] == dataset.images["label"].to_numpy()[rows]

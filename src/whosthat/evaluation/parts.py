@@ -1,5 +1,7 @@
 """What each part of a model adds, on validation data."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from torch import nn
@@ -7,7 +9,7 @@ from torch import nn
 from whosthat.data.dataset import Dataset
 from whosthat.metrics import macro_accuracy
 from whosthat.models.assisted import Assisted
-from whosthat.models.inference import logit_batches
+from whosthat.models.inference import logits_of, top_guesses
 from whosthat.records.names import ALONE
 
 
@@ -28,7 +30,7 @@ def validation_by_part(run: str, model: nn.Module, dataset: Dataset) -> pd.DataF
     wanted = (familiar[0], familiar[-1], "withheld-clean", "withheld-far")
 
     def score(part: nn.Module, rows: np.ndarray) -> float:
-        guesses = np.concatenate([x.argmax(axis=1) for x in logit_batches(part, dataset, rows)])
+        guesses = top_guesses(partial(logits_of, part), dataset, rows)
         return macro_accuracy(guesses == dataset.targets[rows], dataset.targets[rows])
 
     return pd.DataFrame(

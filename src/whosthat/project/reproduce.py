@@ -55,6 +55,8 @@ def reproduce(default: Workspace, study: str | None) -> None:
     sync_if_possible(workspace)
     if has_silhouettes := isinstance(params, Params):
         _print_results(workspace)
+    if isinstance(params, Params) and params.trials and params.trials.tables:
+        print(f"Trials:  {os.path.relpath(workspace.trials().result(''))}")
     if params.colour:
         _print_results(workspace.colour(has_silhouettes))
     if isinstance(params, Params) and params.vlm:

@@ -10,7 +10,6 @@ from whosthat.data.tasks import open_dataset
 from whosthat.errors import WhosthatError
 from whosthat.evaluation.predictions import predict_tests
 from whosthat.evaluation.scores import score_tests
-from whosthat.models.assisted import Assisted
 from whosthat.models.checkpoint import load_checkpoint
 from whosthat.records.files import sha256_of, write_document
 from whosthat.records.runs import drop_resume_files, read_record, verified_checkpoint
@@ -28,7 +27,7 @@ def run(workspace: Workspace, params: TaskParams, name: str) -> None:
     if record.data_digest != dataset.digest:
         raise WhosthatError(f"{name} was trained on other data. Run `dvc repro`.")
     model, card = load_checkpoint(verified_checkpoint(workspace.run(name)))
-    predictions = predict_tests(model, dataset, card.temperature)
+    predictions, *alone = predict_tests(model, dataset, card.temperature)
 
     def scored(table: pd.DataFrame) -> list[dict[str, Any]]:
         by_row = table.set_axis(dataset.images.index[dataset.images["split"] == "test"])
@@ -38,10 +37,8 @@ def run(workspace: Workspace, params: TaskParams, name: str) -> None:
     scores = {"run": name, "model": record.recipe["model"], "seed": record.recipe["seed"]}
     scores |= {"record": record.digest, "validation": record.validation}
     scores["tests"] = scored(predictions)
-    if isinstance(model, Assisted) and model.matcher:
-        scores["network_alone"] = scored(
-            predict_tests(Assisted(model.network, model.views), dataset)
-        )
+    if alone:
+        scores["network_alone"] = scored(*alone)
     with publishing(workspace.predictions(name), workspace.scores(name)) as (table, summary):
         predictions.to_parquet(table, index=False)
         write_document(summary, "scores", scores | {"predictions": sha256_of(table)})

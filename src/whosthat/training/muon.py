@@ -40,8 +40,9 @@ class Muon(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
         for weights in (weights for weights in group["params"] if weights.grad is not None):
-            momentum = self.state[weights].setdefault("momentum", torch.zeros_like(weights))
-            momentum.lerp_(weights.grad, 1 - MOMENTUM)
+            if not (state := self.state[weights]):
+                state["momentum"] = torch.zeros_like(weights)
+            momentum = state["momentum"].lerp_(weights.grad, 1 - MOMENTUM)
             ahead = weights.grad.lerp(momentum, MOMENTUM).to(self.precision)
             # With channels last, this order of axes flattens without a copy.
             step = orthogonalised(ahead.movedim(1, -1).flatten(1))

@@ -14,8 +14,9 @@ from whosthat.data.silhouette_set import SilhouetteSet
 from whosthat.deploy.enrolment import STRENGTH, Enroller
 from whosthat.deploy.export import export_run
 from whosthat.deploy.runtime import OnnxModel
-from whosthat.evaluation.new_species import hits_of, references_and_queries
+from whosthat.evaluation.new_species import references_and_queries
 from whosthat.metrics import macro_accuracy, paired_difference
+from whosthat.models.inference import top_guesses
 from whosthat.records.files import write_csv
 from whosthat.records.runs import read_record
 from whosthat.workspace.layout import Workspace
@@ -40,8 +41,9 @@ def run(workspace: Workspace, params: Params, name: str) -> None:
 
     def hits_in(path: Path) -> dict[str, np.ndarray]:
         model = OnnxModel(path)
+        names = np.array(model.metadata["labels"])
         return {
-            test: hits_of(model.logits, model.metadata["labels"], dataset, rows)
+            test: names[top_guesses(model.logits, dataset, rows)] == labels[rows]
             for test, rows in sets.items()
         }
 
