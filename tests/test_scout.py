@@ -4,15 +4,40 @@ import numpy as np
 import pytest
 import torch
 
-from whosthat.models.assisted import Assisted
+from whosthat.errors import WhosthatError
+from whosthat.models.assisted import Assisted, blended
 from whosthat.models.catalogue import build_model
 from whosthat.models.matcher import Matcher
 from whosthat.training.muon import Muon, inner_matrices, orthogonalised
+from whosthat.training.templates import best_blend
 
 
 def blobs(count, seed):
     coarse = np.random.default_rng(seed).choice([-1.0, 1.0], (count, 1, 8, 8))
     return torch.tensor(coarse.repeat(6, 2).repeat(6, 3), dtype=torch.float32)
+
+
+def opinions_with_a_quiet_matcher(seed):
+    """The network is right on clear pictures. The matcher is right on all, but far too modest."""
+    torch.manual_seed(seed)
+    targets, clarity = torch.randint(50, (200,)), torch.rand(200)
+    truth, opinions = torch.eye(50)[targets], torch.randn(3, 200, 50)
+    opinions[:2] += 4 * truth * clarity[:, None]
+    opinions[2] = 0.01 * (opinions[2] + 4 * truth)
+    return opinions, clarity, targets
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_blend_far_from_neutral_is_found_without_overflow(seed):
+    opinions, clarity, targets = opinions_with_a_quiet_matcher(seed)
+    logits = blended(opinions, clarity, torch.tensor(best_blend(opinions, clarity, targets)))
+    assert (logits.argmax(dim=1) == targets).float().mean() > 0.93
+
+
+def test_a_blend_that_is_not_finite_stops_the_run():
+    opinions, clarity, targets = opinions_with_a_quiet_matcher(0)
+    with pytest.raises(WhosthatError, match="could not be blended"):
+        best_blend(opinions * torch.nan, clarity, targets)
 
 
 def test_the_matcher_ignores_mirroring_brightness_and_contrast():

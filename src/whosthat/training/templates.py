@@ -2,8 +2,11 @@
 
 import numpy as np
 import torch
+from scipy.optimize import minimize
+from torch import Tensor
 from torch.nn import functional
 
+from whosthat.errors import WhosthatError
 from whosthat.imaging.noise import add_noise
 from whosthat.imaging.preprocess import to_input
 from whosthat.models.assisted import NEUTRAL, Assisted, Blend, blended, clarity_of
@@ -15,6 +18,7 @@ from whosthat.training.job import Job
 
 NOISE_SAMPLES, IMAGES_PER_SET = 1000, 384
 PULL = 1e-3  # towards the neutral blend, which keeps it finite when a small set has no mistake
+LIMIT = 8  # the weights are exponents, and an unbounded line search can overflow them
 
 
 def _outlines(job: Job) -> np.ndarray:
@@ -22,7 +26,7 @@ def _outlines(job: Job) -> np.ndarray:
 
 
 @torch.no_grad()
-def exemplars_of(job: Job, network: Scout) -> torch.Tensor:
+def exemplars_of(job: Job, network: Scout) -> Tensor:
     batches = map(torch.from_numpy, input_batches(job.dataset, _outlines(job)))
     with job.hardware.autocast():
         return torch.cat([network.eval().embed(x.to(job.hardware.device)) for x in batches])
@@ -41,8 +45,24 @@ def remember(job: Job, model: Template | Matcher) -> None:
     model.to(job.hardware.device)
 
 
+def best_blend(opinions: Tensor, clarity: Tensor, targets: Tensor) -> Blend:
+    """The nine weights with the lowest log loss."""
+
+    def loss_and_slope(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        blend = torch.tensor(weights.reshape(3, 3), dtype=torch.float32, requires_grad=True)
+        loss = functional.cross_entropy(blended(opinions, clarity, blend), targets)
+        loss = loss + PULL * blend.square().sum()
+        return loss.item(), torch.autograd.grad(loss, blend)[0].double().numpy().ravel()
+
+    start = np.ravel(NEUTRAL)
+    found = minimize(loss_and_slope, start, jac=True, bounds=[(-LIMIT, LIMIT)] * start.size)
+    if not np.isfinite(found.fun):
+        raise WhosthatError("the templates could not be blended in. Try a lower `lr`.")
+    return found.x.reshape(3, 3).round(4).tolist()
+
+
 def fitted_blend(job: Job, model: Assisted) -> Blend:
-    """The nine weights with the lowest log loss on a sample of every validation set."""
+    """Fitted on a sample of every validation set."""
     dataset, rng = job.dataset, np.random.default_rng(0)
     sets = dataset.sets("validation").values()
     rows = np.concatenate([rng.permutation(rows)[:IMAGES_PER_SET] for rows in sets])
@@ -52,16 +72,5 @@ def fitted_blend(job: Job, model: Assisted) -> Blend:
             images = torch.from_numpy(inputs).to(job.hardware.device)
             found.append(model.opinions(images, model.embed(images), tables).cpu())
             clarities.append(clarity_of(images).cpu())
-    opinions, clarity = torch.cat(found, dim=1), torch.cat(clarities)
-    targets, blend = torch.from_numpy(dataset.targets[rows]), torch.tensor(NEUTRAL).requires_grad_()
-    optimiser = torch.optim.LBFGS([blend], max_iter=30, line_search_fn="strong_wolfe")
-
-    def loss() -> torch.Tensor:
-        optimiser.zero_grad()
-        value = functional.cross_entropy(blended(opinions, clarity, blend), targets)
-        value = value + PULL * blend.square().sum()
-        value.backward()
-        return value
-
-    optimiser.step(loss)
-    return blend.detach().double().round(decimals=4).tolist()
+    targets = torch.from_numpy(dataset.targets[rows])
+    return best_blend(torch.cat(found, dim=1), torch.cat(clarities), targets)
