@@ -18,16 +18,22 @@ from whosthat.records.names import marked
 from whosthat.records.runs import RECORD, drop_resume_files
 from whosthat.workspace.layout import Workspace
 
+RUNS_PER_TABLE = 5  # more would be cut off in 80 columns
+
 
 def _print_results(workspace: Workspace) -> None:
     board = pd.read_csv(workspace.result("leaderboard.csv"), keep_default_na=False)
     runs = [entry["run"] for entry in read_json(workspace.result("selection.json"))["ranking"]]
     scores = board.pivot(index="test", columns="run", values="macro_top1")
-    columns = [Column(run, justify="right") for run in runs]
-    table = Table("Test", *columns, title=f"Macro top-1: {workspace.task}", box=None)
-    for test in board["test"].unique():
-        table.add_row(marked(test), *(f"{scores.at[test, run]:.1%}" for run in runs))
-    Console().print("", table, "")
+    for first in range(0, len(runs), RUNS_PER_TABLE):
+        shown = runs[first : first + RUNS_PER_TABLE]
+        columns = [Column(run, justify="right", overflow="fold") for run in shown]
+        title = None if first else f"Macro top-1: {workspace.task}"
+        table = Table(Column("Test", no_wrap=True), *columns, title=title, box=None)
+        for test in board["test"].unique():
+            table.add_row(marked(test), *(f"{scores.at[test, run]:.1%}" for run in shown))
+        Console().print("", table)
+    print()
     print(f"Report:  {os.path.relpath(workspace.result('report.html'))}")
     print(f"Model:   {os.path.relpath(workspace.export())}")
 

@@ -11,7 +11,7 @@ from matplotlib.ticker import PercentFormatter
 
 from whosthat.records.names import UNSEEN
 from whosthat.report.colour.evidence import Evidence
-from whosthat.report.common.charts import as_accuracy, finish, panels_of
+from whosthat.report.common.charts import as_accuracy, colour_of, finish, panels_of
 
 MOST_NAMED, MOST_COUNTED = 160, 20  # classes for which names, and numbers, still fit
 FEWEST_IN_A_BAND = 5
@@ -48,9 +48,9 @@ def calibration_chart(evidence: Evidence) -> str:
     honest = evidence.calibration[evidence.calibration["test"] == UNSEEN]
     for place, run in enumerate(evidence.runs):
         bands = honest[honest["run"] == run]
-        counts.plot(bands["confidence"], bands["images"], f"C{place % 10}.-")
+        counts.plot(bands["confidence"], bands["images"], ".-", color=colour_of(place))
         filled = bands[bands["images"] >= FEWEST_IN_A_BAND]
-        panel.plot(filled["confidence"], filled["top1"], f"C{place % 10}.-", label=run)
+        panel.plot(filled["confidence"], filled["top1"], ".-", color=colour_of(place), label=run)
     as_accuracy(panel, "Share that is right")
     counts.set_title("Images")
     for each in (panel, counts):

@@ -4,13 +4,22 @@ import io
 
 import numpy as np
 import pandas as pd
+from matplotlib import color_sequences
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.typing import ColorType
 
 from whosthat.records.names import marked
 from whosthat.report.common.evidence import RunEvidence
 from whosthat.report.common.rendering import embedded
+
+# Matplotlib's usual ten, and then their pale versions.
+COLOURS = [*color_sequences["tab20"][::2], *color_sequences["tab20"][1::2]]
+
+
+def colour_of(place: int) -> ColorType:
+    return COLOURS[place % len(COLOURS)]
 
 
 def panels_of(count: int, height: float = 3.5) -> tuple[Figure, list[Axes]]:
@@ -45,7 +54,7 @@ def scores_chart(evidence: RunEvidence) -> str:
         score = rows["macro_top1"]
         errors = np.maximum([score - rows["ci_low"], rows["ci_high"] - score], 0)
         positions = np.arange(len(tests)) - 0.4 + width * (place + 0.5)
-        panel.bar(positions, score, width, yerr=errors, label=run, color=f"C{place}")
+        panel.bar(positions, score, width, yerr=errors, label=run, color=colour_of(place))
     panel.set_xticks(range(len(tests)), [marked(test).replace("-", "\n", 1) for test in tests])
     as_accuracy(panel, "Macro top-1, with 95% intervals")
     return finish(figure, panel)
@@ -55,7 +64,7 @@ def curves_chart(evidence: RunEvidence, sets: list[str]) -> str:
     figure, (losses, *panels) = panels_of(1 + len(sets))
     losses.set_title("Training loss")
     for place, (run, record) in enumerate(evidence.records.items()):
-        history, colour = pd.DataFrame(record.history).set_index("epoch"), f"C{place}"
+        history, colour = pd.DataFrame(record.history).set_index("epoch"), colour_of(place)
         if "train/loss" in history:
             losses.plot(history["train/loss"], ".-", color=colour)
         for panel, name in zip(panels, sets, strict=True):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from whosthat.report.common.charts import as_accuracy, finish, panels_of
+from whosthat.report.common.charts import as_accuracy, colour_of, finish, panels_of
 from whosthat.report.silhouette.evidence import Evidence
 
 
@@ -15,7 +15,7 @@ def overlap_chart(evidence: Evidence) -> str:
     for place, run in enumerate(evidence.runs):
         bands = evidence.accuracy_by_iou[evidence.accuracy_by_iou["run"] == run]
         middles = (bands["iou_from"] + bands["iou_to"]) / 2
-        panel.plot(middles, bands["top1"], ".-", label=run, color=f"C{place}")
+        panel.plot(middles, bands["top1"], ".-", label=run, color=colour_of(place))
     panel.set_xlabel("IoU with the nearest training outline")
     as_accuracy(panel, "Top-1 on withheld-clean")
     return finish(figure, panel)
