@@ -87,6 +87,7 @@ def test_a_scout_with_templates_is_refitted_and_benchmarked(job, dataset, settin
     ("model", "half"),
     [
         ("swift", None),
+        ("vit", None),
         ("vit", torch.bfloat16),
         ("scout", torch.bfloat16),
         ("swift", torch.float16),
