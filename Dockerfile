@@ -5,9 +5,7 @@
 
 FROM python:3.11-slim-bookworm AS build
 WORKDIR /opt/whosthat
-COPY pyproject.toml constraints.txt README.md dvc.yaml params.yaml .dvcignore .gitignore ./
-COPY data/species.csv data/
-COPY .dvc/plots .dvc/plots
+COPY pyproject.toml constraints.txt README.md ./
 COPY src src
 RUN PIP_NO_CACHE_DIR=1 PYTHONPATH=src python -m whosthat.bootstrap pipeline web node
 
@@ -19,9 +17,12 @@ RUN apt-get update \
     && useradd --uid 1000 --create-home trainer
 COPY --from=build /opt/whosthat /opt/whosthat
 # With --user there is no home folder or account name. The mounted code wins over the copy.
+# Downloads go to the mounted folder, so that they outlive the container.
 ENV PATH=/opt/whosthat/.venv/bin:$PATH \
     PYTHONPATH=/work/src \
     HOME=/tmp \
+    HF_HOME=/work/.whosthat/huggingface \
+    KAGGLEHUB_CACHE=/work/.whosthat/kaggle \
     USER=trainer
 USER 1000
 WORKDIR /work

@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+STARTER := src/whosthat/pipeline/starter
 
-.PHONY: repro ui setup test test-long lint
+.PHONY: repro ui setup test test-long lint starter
 
 repro:  ## Run the default pipeline
 	@PYTHONPATH=src $(PYTHON) -m whosthat.bootstrap pipeline web
@@ -13,6 +14,13 @@ ui:  ## Compare runs in MLflow
 
 setup:  ## Create .venv with the pipeline and the development tools
 	@PYTHONPATH=src $(PYTHON) -m whosthat.bootstrap pipeline web dev
+
+starter:  ## Copy this repository's own files to those that `whosthat init` writes
+	cp dvc.yaml $(STARTER)/stages.yaml
+	cp data/species.csv .dvc/plots/by_run.json $(STARTER)
+	cp params.yaml $(STARTER)/pokemon.yaml
+	cp .gitignore $(STARTER)/pokemon.gitignore
+	cp .dvcignore $(STARTER)/dvcignore
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,14 +1,23 @@
-# A stage, its module in stages/ and its section of params.yaml share one name.
-# Studies and `whosthat init` get copies of this file, with the stages that their sections need.
-# Each stage lists the modules that it uses; tests/test_stage_definitions.py keeps the lists true.
-# Outputs marked `cache: false` are small, and live in Git.
+# Every stage's command is the same: src/whosthat/stages.py says which function it runs.
+# A stage depends on its code through a file in .fingerprints, which ignores comments.
+# Outputs marked `cache: false` are small, and live in Git. DVC deletes a stage's outputs before it
+# runs, unless they `persist`. Those of the long stages do not, since that ends the run cache.
+# Studies and `whosthat init` get the stages that their params.yaml needs. So does this file,
+# when a section is added or removed. docs/pipeline.md has the details.
 
 vars:
-  - code: src/whosthat
-  - species: data/species.csv
+  - layout:
+      format: 2
+      sections: [colour, fetch, project, silhouettes, trials, vlm, vlm.own, vlm.silhouettes]
+  - root: .
   - colour_results: results/colour
-  # PYTHONPATH makes a queued experiment run its own copy of the code.
+  # PYTHONPATH makes a queued experiment run its own copy of the code. A run's name is read
+  # from DVC_STAGE, so that it never reaches the shell.
   - stage: PYTHONPATH=src python -m whosthat.stages
+  # DVC loops over these, even if params.yaml leaves them out.
+  - trials: {splits: {}, train: {}, enrol: {}, tables: {}}
+  - colour: {train: {}}
+  - vlm: {own: {}, silhouettes: {}}
 
 plots:
   - Validation accuracy:
@@ -30,413 +39,167 @@ plots:
       y_label: macro top-1
 
 stages:
+  # It also checks params.yaml, before any other stage can use a name from it.
+  fingerprint:
+    cmd: ${stage} fingerprint
+    deps:
+      - params.yaml
+      - ${root}/src/whosthat
+      - ${root}/constraints.txt
+    outs:
+      - .fingerprints: {cache: false, persist: true}
+
   fetch:
     cmd: ${stage} fetch
     deps:
-      - ${species}
-      - ${code}/stages/fetch.py
-      - ${code}/config/base.py
-      - ${code}/config/data.py
-      - ${code}/data/folders.py
-      - ${code}/data/github.py
-      - ${code}/data/kaggle.py
-      - ${code}/data/npm.py
-      - ${code}/data/shards.py
-      - ${code}/data/sources.py
-      - ${code}/data/species.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/records/files.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - fetch
-    outs:
-      - data/fetched
+      - .fingerprints/fetch
+      - ${root}/data/species.csv
+    params: [fetch]
+    outs: [data/fetched]
 
   ingest:
     cmd: ${stage} ingest
     deps:
+      - .fingerprints/ingest
       - data/fetched
-      - ${species}
-      - ${code}/stages/ingest.py
-      - ${code}/data/ingest.py
-      - ${code}/data/shards.py
-      - ${code}/data/species.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/machine.py
-      - ${code}/records/files.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
+      - ${root}/data/species.csv
     outs:
-      - data/raw
-      - results/unreadable.csv: {cache: false}
+      - data/raw: {persist: true}
+      - results/unreadable.csv: {cache: false, persist: true}
+
+  # Silhouettes
 
   silhouettes:
     cmd: ${stage} silhouettes
-    deps:
-      - data/raw
-      - ${code}/stages/silhouettes.py
-      - ${code}/config/base.py
-      - ${code}/config/data.py
-      - ${code}/data/outlines.py
-      - ${code}/data/shards.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/silhouette.py
-      - ${code}/machine.py
-      - ${code}/records/files.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - silhouettes
+    deps: [.fingerprints/silhouettes, data/raw]
+    params: [silhouettes]
     outs:
-      - data/silhouettes
-      - results/no_outline.csv: {cache: false}
+      - data/silhouettes: {persist: true}
+      - results/no_outline.csv: {cache: false, persist: true}
 
   noise:
     cmd: ${stage} noise
-    deps:
-      - data/silhouettes
-      - ${code}/stages/noise.py
-      - ${code}/config/base.py
-      - ${code}/config/data.py
-      - ${code}/data/noisy.py
-      - ${code}/data/shards.py
-      - ${code}/imaging/noise.py
-      - ${code}/machine.py
-      - ${code}/records/files.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - noise
-    outs:
-      - data/noise
+    deps: [.fingerprints/noise, data/silhouettes]
+    params: [noise]
+    outs: [data/noise]
 
   split:
     cmd: ${stage} split
-    deps:
-      - data/silhouettes
-      - data/noise
-      - ${code}/stages/split.py
-      - ${code}/config/base.py
-      - ${code}/config/data.py
-      - ${code}/data/dataset.py
-      - ${code}/data/groups.py
-      - ${code}/data/lots.py
-      - ${code}/data/shards.py
-      - ${code}/data/silhouette_set.py
-      - ${code}/data/splits.py
-      - ${code}/data/summary.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/overlap.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/imaging/silhouette.py
-      - ${code}/records/files.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - split
+    deps: [.fingerprints/split, data/silhouettes, data/noise]
+    params: [split]
     outs:
-      - data/split
-      - results/split.json: {cache: false}
+      - data/split: {persist: true}
+      - results/split.json: {cache: false, persist: true}
 
   validate:
     cmd: ${stage} validate
     deps:
+      - .fingerprints/validate
       - data/raw
       - data/silhouettes
       - data/noise
       - data/split
-      - ${species}
-      - ${code}/stages/validate.py
-      - ${code}/config/base.py
-      - ${code}/config/data.py
-      - ${code}/data/dataset.py
-      - ${code}/data/shards.py
-      - ${code}/data/silhouette_set.py
-      - ${code}/data/species.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/imaging/silhouette.py
-      - ${code}/records/files.py
-      - ${code}/validation/gate.py
-      - ${code}/validation/rules.py
-      - ${code}/validation/silhouettes.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - split
+      - ${root}/data/species.csv
+    params: [split]
     outs:
       - data/validated.json
-      - results/checks.json: {cache: false}
+      - results/checks.json: {cache: false, persist: true}
 
   train:
     foreach: ${train}
     do:
-      cmd: ${stage} train ${key}
-      deps:
-        - data/validated.json
-        - data/silhouettes
-        - data/noise
-        - data/split
-        - ${code}/stages/train.py
-        - ${code}/config/base.py
-        - ${code}/config/data.py
-        - ${code}/config/training.py
-        - ${code}/data/dataset.py
-        - ${code}/data/picture_set.py
-        - ${code}/data/shards.py
-        - ${code}/data/silhouette_set.py
-        - ${code}/data/tasks.py
-        - ${code}/imaging/noise.py
-        - ${code}/imaging/preprocess.py
-        - ${code}/metrics.py
-        - ${code}/models
-        - ${code}/records/files.py
-        - ${code}/records/names.py
-        - ${code}/records/runs.py
-        - ${code}/training/activations.py
-        - ${code}/training/augment.py
-        - ${code}/training/batches.py
-        - ${code}/training/checks.py
-        - ${code}/training/hardware.py
-        - ${code}/training/job.py
-        - ${code}/training/muon.py
-        - ${code}/training/resume.py
-        - ${code}/training/ridge.py
-        - ${code}/training/run.py
-        - ${code}/training/schedule.py
-        - ${code}/training/selection.py
-        - ${code}/training/templates.py
-        - ${code}/training/trainer.py
-        - ${code}/workspace/layout.py
-        - ${code}/workspace/publishing.py
+      cmd: ${stage} train
+      deps: [.fingerprints/train, data/validated.json, data/silhouettes, data/noise, data/split]
       params:
         - train.${key}
         - noise.tiers
       outs:
-        - models/runs/${key}
+        - models/runs/${key}/checkpoint.safetensors
+        - models/runs/${key}/record.json
 
   evaluate:
     foreach: ${train}
     do:
-      cmd: ${stage} evaluate ${key}
+      cmd: ${stage} evaluate
       deps:
+        - .fingerprints/evaluate
         - models/runs/${key}
         - data/silhouettes
         - data/noise
         - data/split
-        - ${code}/stages/evaluate.py
-        - ${code}/config/base.py
-        - ${code}/config/results.py
-        - ${code}/data/dataset.py
-        - ${code}/data/picture_set.py
-        - ${code}/data/shards.py
-        - ${code}/data/silhouette_set.py
-        - ${code}/data/tasks.py
-        - ${code}/evaluation/predictions.py
-        - ${code}/evaluation/scores.py
-        - ${code}/imaging/preprocess.py
-        - ${code}/metrics.py
-        - ${code}/models
-        - ${code}/records/files.py
-        - ${code}/records/names.py
-        - ${code}/records/runs.py
-        - ${code}/workspace/layout.py
-        - ${code}/workspace/publishing.py
-      params:
-        - evaluate
+      params: [evaluate]
       outs:
-        - results/predictions/${key}.parquet
-        - results/scores/${key}.json: {cache: false}
+        - results/predictions/${key}.parquet: {persist: true}
+        - results/scores/${key}.json: {cache: false, persist: true}
+      metrics:
+        - results/metrics/${key}.json: {cache: false, persist: true}
 
   leaderboard:
     cmd: ${stage} leaderboard
-    deps:
-      - results/predictions
-      - results/scores
-      - data/silhouettes
-      - ${code}/stages/leaderboard.py
-      - ${code}/config/base.py
-      - ${code}/config/results.py
-      - ${code}/data/shards.py
-      - ${code}/evaluation/leaderboard.py
-      - ${code}/evaluation/scores.py
-      - ${code}/evaluation/twins.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/overlap.py
-      - ${code}/imaging/silhouette.py
-      - ${code}/metrics.py
-      - ${code}/records/files.py
-      - ${code}/records/names.py
-      - ${code}/records/runs.py
-      - ${code}/records/scores.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - leaderboard
-      - train
-      - evaluate
-      - vlm.silhouettes
+    deps: [.fingerprints/leaderboard, results/predictions, results/scores, data/silhouettes]
+    params: [leaderboard, train, evaluate, vlm.silhouettes]
     outs:
-      - results/leaderboard.csv: {cache: false}
-      - results/accuracy_by_iou.csv: {cache: false}
-      - results/confusions.csv: {cache: false}
-      - results/twins.csv: {cache: false}
-    metrics:
-      - results/metrics: {cache: false}
+      - results/leaderboard.csv: {cache: false, persist: true}
+      - results/accuracy_by_iou.csv: {cache: false, persist: true}
+      - results/confusions.csv: {cache: false, persist: true}
+      - results/twins.csv: {cache: false, persist: true}
 
   select:
     cmd: ${stage} select
-    deps:
-      - models/runs
-      - ${code}/stages/select.py
-      - ${code}/records/files.py
-      - ${code}/records/names.py
-      - ${code}/records/runs.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - select
-      - train
+    deps: [.fingerprints/select, models/runs]
+    params: [select, train]
     outs:
-      - models/selected
-      - results/selection.json: {cache: false}
-      - results/curves.csv: {cache: false}
+      - models/selected/checkpoint.safetensors: {persist: true}
+      - models/selected/record.json: {persist: true}
+      - results/selection.json: {cache: false, persist: true}
+      - results/curves.csv: {cache: false, persist: true}
 
   refit:
     cmd: ${stage} refit
     deps:
+      - .fingerprints/refit
       - models/selected
       - data/validated.json
       - data/silhouettes
       - data/noise
       - data/split
-      - ${code}/stages/refit.py
-      - ${code}/config/base.py
-      - ${code}/config/data.py
-      - ${code}/config/training.py
-      - ${code}/data/dataset.py
-      - ${code}/data/picture_set.py
-      - ${code}/data/shards.py
-      - ${code}/data/silhouette_set.py
-      - ${code}/data/tasks.py
-      - ${code}/imaging/noise.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/metrics.py
-      - ${code}/models
-      - ${code}/records/files.py
-      - ${code}/records/names.py
-      - ${code}/records/runs.py
-      - ${code}/stages/train.py
-      - ${code}/training/activations.py
-      - ${code}/training/augment.py
-      - ${code}/training/batches.py
-      - ${code}/training/checks.py
-      - ${code}/training/hardware.py
-      - ${code}/training/job.py
-      - ${code}/training/muon.py
-      - ${code}/training/resume.py
-      - ${code}/training/ridge.py
-      - ${code}/training/run.py
-      - ${code}/training/schedule.py
-      - ${code}/training/selection.py
-      - ${code}/training/templates.py
-      - ${code}/training/trainer.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - noise.tiers
-    outs:
-      - models/refit
+    params: [noise.tiers]
+    outs: [models/refit/checkpoint.safetensors, models/refit/record.json]
 
   release:
     cmd: ${stage} release
     deps:
+      - .fingerprints/release
       - models/selected
       - models/refit
       - data/silhouettes
       - data/noise
       - data/split
-      - ${code}/stages/release.py
-      - ${code}/data/dataset.py
-      - ${code}/data/picture_set.py
-      - ${code}/data/shards.py
-      - ${code}/data/silhouette_set.py
-      - ${code}/data/strangers.py
-      - ${code}/data/tasks.py
-      - ${code}/data/unrelated.py
-      - ${code}/deploy/doubt.py
-      - ${code}/deploy/export.py
-      - ${code}/deploy/runtime.py
-      - ${code}/deploy/tables.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/picture.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/imaging/silhouette.py
-      - ${code}/models
-      - ${code}/records/files.py
-      - ${code}/records/names.py
-      - ${code}/records/runs.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - release
+    params: [release]
     outs:
-      - models/silhouette.onnx
-      - models/silhouette-holdout.onnx
-      - results/release.json: {cache: false}
+      - models/silhouette.onnx: {persist: true}
+      - models/silhouette-holdout.onnx: {persist: true}
+      - results/release.json: {cache: false, persist: true}
 
   benchmark:
     cmd: ${stage} benchmark
     deps:
+      - .fingerprints/benchmark
       - models/runs
       - results/selection.json
       - data/silhouettes
       - data/noise
       - data/split
-      - ${code}/stages/benchmark.py
-      - ${code}/config/base.py
-      - ${code}/config/results.py
-      - ${code}/data/dataset.py
-      - ${code}/data/picture_set.py
-      - ${code}/data/shards.py
-      - ${code}/data/silhouette_set.py
-      - ${code}/data/tasks.py
-      - ${code}/deploy/comparison.py
-      - ${code}/deploy/export.py
-      - ${code}/deploy/quantise.py
-      - ${code}/deploy/runtime.py
-      - ${code}/deploy/tables.py
-      - ${code}/deploy/timing.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/imaging/silhouette.py
-      - ${code}/metrics.py
-      - ${code}/models
-      - ${code}/records/files.py
-      - ${code}/records/names.py
-      - ${code}/records/runs.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - benchmark
-      - release
+    params: [benchmark, release]
     outs:
-      - models/benchmark
-      - results/latency.csv: {cache: false}
-      - results/int8.csv: {cache: false}
+      - models/benchmark: {persist: true}
+      - results/latency.csv: {cache: false, persist: true}
+      - results/int8.csv: {cache: false, persist: true}
 
   report:
     cmd: ${stage} report
     deps:
+      - .fingerprints/report
       - data/raw
       - data/silhouettes
       - data/noise
@@ -462,586 +225,232 @@ stages:
       - data/vlm/retrieval
       - data/vlm/naming
       - data/vlm/steering
-      - ${code}/stages/report.py
-      - ${code}/config/base.py
-      - ${code}/config/results.py
-      - ${code}/config/vlm.py
-      - ${code}/data/dataset.py
-      - ${code}/data/gallery.py
-      - ${code}/data/lots.py
-      - ${code}/data/shards.py
-      - ${code}/data/silhouette_set.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/picture.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/records
-      - ${code}/report/common
-      - ${code}/report/silhouette
-      - ${code}/report/vlm
-      - ${code}/vlm/geometry.py
-      - ${code}/vlm/labels.csv
-      - ${code}/vlm/labels.py
-      - ${code}/vlm/space.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - report
-      - vlm.gallery
-      - vlm.own
-      - vlm.retrieval.reported
+    params: [report, vlm.gallery, vlm.own, vlm.retrieval.reported]
     outs:
-      - results/report.html
+      - results/report.html: {persist: true}
+
+  # Trials: runs on other splits of the silhouettes, which are never released
 
   trials-split:
     foreach: ${trials.splits}
     do:
-      cmd: ${stage} trials-split ${key}
+      cmd: ${stage} trials-split
       deps:
+        - .fingerprints/trials-split
         - data/raw
         - data/silhouettes
         - data/noise
-        - ${species}
-        - ${code}/stages/trials/split.py
-        - ${code}/config/base.py
-        - ${code}/config/data.py
-        - ${code}/config/training.py
-        - ${code}/config/trials.py
-        - ${code}/data/dataset.py
-        - ${code}/data/groups.py
-        - ${code}/data/lots.py
-        - ${code}/data/shards.py
-        - ${code}/data/silhouette_set.py
-        - ${code}/data/species.py
-        - ${code}/data/splits.py
-        - ${code}/data/summary.py
-        - ${code}/data/trial_splits.py
-        - ${code}/imaging/decode.py
-        - ${code}/imaging/formats.py
-        - ${code}/imaging/overlap.py
-        - ${code}/imaging/preprocess.py
-        - ${code}/imaging/silhouette.py
-        - ${code}/records/files.py
-        - ${code}/validation/gate.py
-        - ${code}/validation/rules.py
-        - ${code}/validation/silhouettes.py
-        - ${code}/workspace/layout.py
-        - ${code}/workspace/publishing.py
+        - ${root}/data/species.csv
       params:
         - trials.splits.${key}
         - split
       outs:
         - data/trials/${key}
-        - results/trials/splits/${key}: {cache: false}
+        - results/trials/splits/${key}/split.json: {cache: false, persist: true}
+        - results/trials/splits/${key}/checks.json: {cache: false, persist: true}
 
   trials-train:
     foreach: ${trials.train}
     do:
-      cmd: ${stage} trials-train ${key}
+      cmd: ${stage} trials-train
       deps:
+        - .fingerprints/train
         - data/silhouettes
         - data/noise
         - data/trials/${item.split}
-        - ${code}/stages/train.py
-        - ${code}/config/base.py
-        - ${code}/config/data.py
-        - ${code}/config/training.py
-        - ${code}/data/dataset.py
-        - ${code}/data/picture_set.py
-        - ${code}/data/shards.py
-        - ${code}/data/silhouette_set.py
-        - ${code}/data/tasks.py
-        - ${code}/imaging/noise.py
-        - ${code}/imaging/preprocess.py
-        - ${code}/metrics.py
-        - ${code}/models
-        - ${code}/records/files.py
-        - ${code}/records/names.py
-        - ${code}/records/runs.py
-        - ${code}/training/activations.py
-        - ${code}/training/augment.py
-        - ${code}/training/batches.py
-        - ${code}/training/checks.py
-        - ${code}/training/hardware.py
-        - ${code}/training/job.py
-        - ${code}/training/muon.py
-        - ${code}/training/resume.py
-        - ${code}/training/ridge.py
-        - ${code}/training/run.py
-        - ${code}/training/schedule.py
-        - ${code}/training/selection.py
-        - ${code}/training/templates.py
-        - ${code}/training/trainer.py
-        - ${code}/workspace/layout.py
-        - ${code}/workspace/publishing.py
       params:
         - trials.train.${key}
         - noise.tiers
       outs:
-        - models/trials/runs/${key}
+        - models/trials/runs/${key}/checkpoint.safetensors
+        - models/trials/runs/${key}/record.json
 
   trials-evaluate:
     foreach: ${trials.train}
     do:
-      cmd: ${stage} trials-evaluate ${key}
+      cmd: ${stage} trials-evaluate
       deps:
+        - .fingerprints/evaluate
         - models/trials/runs/${key}
         - data/silhouettes
         - data/noise
         - data/trials/${item.split}
-        - ${code}/stages/evaluate.py
-        - ${code}/config/base.py
-        - ${code}/config/results.py
-        - ${code}/data/dataset.py
-        - ${code}/data/picture_set.py
-        - ${code}/data/shards.py
-        - ${code}/data/silhouette_set.py
-        - ${code}/data/tasks.py
-        - ${code}/evaluation/predictions.py
-        - ${code}/evaluation/scores.py
-        - ${code}/imaging/preprocess.py
-        - ${code}/metrics.py
-        - ${code}/models
-        - ${code}/records/files.py
-        - ${code}/records/names.py
-        - ${code}/records/runs.py
-        - ${code}/workspace/layout.py
-        - ${code}/workspace/publishing.py
-      params:
-        - evaluate
+      params: [evaluate]
       outs:
-        - results/trials/predictions/${key}.parquet
-        - results/trials/scores/${key}.json: {cache: false}
+        - results/trials/predictions/${key}.parquet: {persist: true}
+        - results/trials/scores/${key}.json: {cache: false, persist: true}
 
   trials-enrol:
     foreach: ${trials.enrol}
     do:
-      cmd: ${stage} trials-enrol ${key}
+      cmd: ${stage} trials-enrol
       deps:
+        - .fingerprints/trials-enrol
         - models/trials/runs/${key}
         - data/raw
         - data/silhouettes
         - data/noise
-        - ${code}/stages/trials/enrol.py
-        - ${code}/data/dataset.py
-        - ${code}/data/lots.py
-        - ${code}/data/shards.py
-        - ${code}/data/silhouette_set.py
-        - ${code}/deploy/enrolment.py
-        - ${code}/deploy/export.py
-        - ${code}/deploy/runtime.py
-        - ${code}/deploy/tables.py
-        - ${code}/evaluation/new_species.py
-        - ${code}/imaging/decode.py
-        - ${code}/imaging/formats.py
-        - ${code}/imaging/preprocess.py
-        - ${code}/imaging/silhouette.py
-        - ${code}/metrics.py
-        - ${code}/models
-        - ${code}/records/files.py
-        - ${code}/records/names.py
-        - ${code}/records/runs.py
-        - ${code}/workspace/layout.py
-        - ${code}/workspace/publishing.py
       params:
         - trials.enrol.${key}
         - evaluate
       outs:
-        - results/trials/enrol/${key}.csv: {cache: false}
+        - results/trials/enrol/${key}.csv: {cache: false, persist: true}
 
   trials-tables:
     foreach: ${trials.tables}
     do:
-      cmd: ${stage} trials-tables ${key}
+      cmd: ${stage} trials-tables
       deps:
+        - .fingerprints/trials-tables
         - results/predictions
         - results/scores
         - models/runs
         - models/trials/runs
         - results/trials/predictions
         - results/trials/scores
-        - ${code}/stages/trials/tables.py
-        - ${code}/config/base.py
-        - ${code}/config/data.py
-        - ${code}/config/results.py
-        - ${code}/data/dataset.py
-        - ${code}/data/groups.py
-        - ${code}/data/lots.py
-        - ${code}/data/shards.py
-        - ${code}/data/silhouette_set.py
-        - ${code}/data/splits.py
-        - ${code}/evaluation/comparisons.py
-        - ${code}/evaluation/leaderboard.py
-        - ${code}/evaluation/parts.py
-        - ${code}/imaging/decode.py
-        - ${code}/imaging/formats.py
-        - ${code}/imaging/overlap.py
-        - ${code}/imaging/preprocess.py
-        - ${code}/imaging/silhouette.py
-        - ${code}/metrics.py
-        - ${code}/models
-        - ${code}/records/files.py
-        - ${code}/records/names.py
-        - ${code}/records/runs.py
-        - ${code}/records/scores.py
-        - ${code}/workspace/layout.py
-        - ${code}/workspace/publishing.py
       params:
         - trials.tables.${key}
         - trials.train
         - evaluate
       outs:
-        - results/trials/${key}.csv: {cache: false}
+        - results/trials/${key}.csv: {cache: false, persist: true}
+
+  # Colour pictures
 
   colour-pictures:
     cmd: ${stage} colour-pictures
-    deps:
-      - ${colour.pictures.images}
-      - ${code}/stages/colour/pictures.py
-      - ${code}/config/base.py
-      - ${code}/config/colour.py
-      - ${code}/data/folders.py
-      - ${code}/data/pictures.py
-      - ${code}/data/places.py
-      - ${code}/data/shards.py
-      - ${code}/data/species.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/picture.py
-      - ${code}/machine.py
-      - ${code}/records/files.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - colour.pictures
+    deps: [.fingerprints/colour-pictures, data/raw]
+    params: [colour.pictures]
     outs:
-      - data/colour/pictures
-      - ${colour_results}/left_out.csv: {cache: false}
+      - data/colour/pictures: {persist: true}
+      - ${colour_results}/left_out.csv: {cache: false, persist: true}
 
   colour-duplicates:
     cmd: ${stage} colour-duplicates
-    deps:
-      - data/colour/pictures
-      - ${code}/stages/colour/duplicates.py
-      - ${code}/data/shards.py
-      - ${code}/duplicates/candidates.py
-      - ${code}/duplicates/groups.py
-      - ${code}/duplicates/likeness.py
-      - ${code}/duplicates/overlay.py
-      - ${code}/duplicates/signature.py
-      - ${code}/duplicates/stored.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/picture.py
-      - ${code}/machine.py
-      - ${code}/records/files.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    outs:
-      - data/colour/duplicates
+    deps: [.fingerprints/colour-duplicates, data/colour/pictures]
+    outs: [data/colour/duplicates]
 
   colour-split:
     cmd: ${stage} colour-split
-    deps:
-      - data/colour/pictures
-      - data/colour/duplicates
-      - ${code}/stages/colour/split.py
-      - ${code}/config/base.py
-      - ${code}/config/colour.py
-      - ${code}/data/allotment.py
-      - ${code}/data/dataset.py
-      - ${code}/data/lots.py
-      - ${code}/data/picture_split.py
-      - ${code}/data/shards.py
-      - ${code}/duplicates/stored.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/records/files.py
-      - ${code}/records/names.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - colour.split
+    deps: [.fingerprints/colour-split, data/colour/pictures, data/colour/duplicates]
+    params: [colour.split]
     outs:
-      - data/colour/split
-      - ${colour_results}/split.json: {cache: false}
-      # Read back by the stage, so that images stay on their side when others are added.
+      - data/colour/split: {persist: true}
+      - ${colour_results}/split.json: {cache: false, persist: true}
+      # Read back by the stage, so that images stay in their split when others are added.
       - ${colour_results}/sides.json: {cache: false, persist: true}
 
   colour-validate:
     cmd: ${stage} colour-validate
     deps:
+      - .fingerprints/colour-validate
       - data/colour/pictures
       - data/colour/duplicates
       - data/colour/split
-      - ${species}
-      - ${code}/stages/colour/validate.py
-      - ${code}/config/base.py
-      - ${code}/config/colour.py
-      - ${code}/data/dataset.py
-      - ${code}/data/picture_set.py
-      - ${code}/data/shards.py
-      - ${code}/data/species.py
-      - ${code}/duplicates/stored.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/records/files.py
-      - ${code}/records/names.py
-      - ${code}/validation/gate.py
-      - ${code}/validation/pictures.py
-      - ${code}/validation/rules.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - colour.pictures
-      - colour.split
+      - ${root}/data/species.csv
+    params: [colour.pictures, colour.split]
     outs:
       - data/colour/validated.json
-      - ${colour_results}/checks.json: {cache: false}
+      - ${colour_results}/checks.json: {cache: false, persist: true}
 
   colour-train:
     foreach: ${colour.train}
     do:
-      cmd: ${stage} colour-train ${key}
+      cmd: ${stage} colour-train
       deps:
+        - .fingerprints/train
         - data/colour/validated.json
         - data/colour/pictures
         - data/colour/split
-        - ${code}/stages/train.py
-        - ${code}/config/base.py
-        - ${code}/config/data.py
-        - ${code}/config/training.py
-        - ${code}/data/dataset.py
-        - ${code}/data/picture_set.py
-        - ${code}/data/shards.py
-        - ${code}/data/silhouette_set.py
-        - ${code}/data/tasks.py
-        - ${code}/imaging/noise.py
-        - ${code}/imaging/preprocess.py
-        - ${code}/metrics.py
-        - ${code}/models
-        - ${code}/records/files.py
-        - ${code}/records/names.py
-        - ${code}/records/runs.py
-        - ${code}/training/activations.py
-        - ${code}/training/augment.py
-        - ${code}/training/batches.py
-        - ${code}/training/checks.py
-        - ${code}/training/hardware.py
-        - ${code}/training/job.py
-        - ${code}/training/muon.py
-        - ${code}/training/resume.py
-        - ${code}/training/ridge.py
-        - ${code}/training/run.py
-        - ${code}/training/schedule.py
-        - ${code}/training/selection.py
-        - ${code}/training/templates.py
-        - ${code}/training/trainer.py
-        - ${code}/workspace/layout.py
-        - ${code}/workspace/publishing.py
       params:
         - colour.train.${key}
       outs:
-        - models/colour/runs/${key}
+        - models/colour/runs/${key}/checkpoint.safetensors
+        - models/colour/runs/${key}/record.json
 
   colour-evaluate:
     foreach: ${colour.train}
     do:
-      cmd: ${stage} colour-evaluate ${key}
+      cmd: ${stage} colour-evaluate
       deps:
+        - .fingerprints/evaluate
         - models/colour/runs/${key}
         - data/colour/pictures
         - data/colour/split
-        - ${code}/stages/evaluate.py
-        - ${code}/config/base.py
-        - ${code}/config/results.py
-        - ${code}/data/dataset.py
-        - ${code}/data/picture_set.py
-        - ${code}/data/shards.py
-        - ${code}/data/silhouette_set.py
-        - ${code}/data/tasks.py
-        - ${code}/evaluation/predictions.py
-        - ${code}/evaluation/scores.py
-        - ${code}/imaging/preprocess.py
-        - ${code}/metrics.py
-        - ${code}/models
-        - ${code}/records/files.py
-        - ${code}/records/names.py
-        - ${code}/records/runs.py
-        - ${code}/workspace/layout.py
-        - ${code}/workspace/publishing.py
-      params:
-        - colour.evaluate
+      params: [colour.evaluate]
       outs:
-        - ${colour_results}/predictions/${key}.parquet
-        - ${colour_results}/scores/${key}.json: {cache: false}
+        - ${colour_results}/predictions/${key}.parquet: {persist: true}
+        - ${colour_results}/scores/${key}.json: {cache: false, persist: true}
+      metrics:
+        - ${colour_results}/metrics/${key}.json: {cache: false, persist: true}
 
   colour-leaderboard:
     cmd: ${stage} colour-leaderboard
     deps:
+      - .fingerprints/leaderboard
       - ${colour_results}/predictions
       - ${colour_results}/scores
-      - ${code}/stages/colour/leaderboard.py
-      - ${code}/evaluation/classes.py
-      - ${code}/evaluation/leaderboard.py
-      - ${code}/records/files.py
-      - ${code}/records/names.py
-      - ${code}/records/runs.py
-      - ${code}/records/scores.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - colour.train
+    params: [colour.train]
     outs:
-      - ${colour_results}/leaderboard.csv: {cache: false}
-      - ${colour_results}/averages.csv: {cache: false}
-      - ${colour_results}/classes.csv: {cache: false}
-      - ${colour_results}/confusions.csv: {cache: false}
-      - ${colour_results}/calibration.csv: {cache: false}
-    metrics:
-      - ${colour_results}/metrics: {cache: false}
+      - ${colour_results}/leaderboard.csv: {cache: false, persist: true}
+      - ${colour_results}/averages.csv: {cache: false, persist: true}
+      - ${colour_results}/classes.csv: {cache: false, persist: true}
+      - ${colour_results}/confusions.csv: {cache: false, persist: true}
+      - ${colour_results}/calibration.csv: {cache: false, persist: true}
 
   colour-select:
     cmd: ${stage} colour-select
-    deps:
-      - models/colour/runs
-      - ${code}/stages/select.py
-      - ${code}/records/files.py
-      - ${code}/records/names.py
-      - ${code}/records/runs.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - colour.select
-      - colour.train
+    deps: [.fingerprints/select, models/colour/runs]
+    params: [colour.select, colour.train]
     outs:
-      - models/colour/selected
-      - ${colour_results}/selection.json: {cache: false}
-      - ${colour_results}/curves.csv: {cache: false}
+      - models/colour/selected/checkpoint.safetensors: {persist: true}
+      - models/colour/selected/record.json: {persist: true}
+      - ${colour_results}/selection.json: {cache: false, persist: true}
+      - ${colour_results}/curves.csv: {cache: false, persist: true}
 
   colour-refit:
     cmd: ${stage} colour-refit
     deps:
+      - .fingerprints/refit
       - models/colour/selected
       - data/colour/validated.json
       - data/colour/pictures
       - data/colour/split
-      - ${code}/stages/refit.py
-      - ${code}/config/base.py
-      - ${code}/config/data.py
-      - ${code}/config/training.py
-      - ${code}/data/dataset.py
-      - ${code}/data/picture_set.py
-      - ${code}/data/shards.py
-      - ${code}/data/silhouette_set.py
-      - ${code}/data/tasks.py
-      - ${code}/imaging/noise.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/metrics.py
-      - ${code}/models
-      - ${code}/records/files.py
-      - ${code}/records/names.py
-      - ${code}/records/runs.py
-      - ${code}/stages/train.py
-      - ${code}/training/activations.py
-      - ${code}/training/augment.py
-      - ${code}/training/batches.py
-      - ${code}/training/checks.py
-      - ${code}/training/hardware.py
-      - ${code}/training/job.py
-      - ${code}/training/muon.py
-      - ${code}/training/resume.py
-      - ${code}/training/ridge.py
-      - ${code}/training/run.py
-      - ${code}/training/schedule.py
-      - ${code}/training/selection.py
-      - ${code}/training/templates.py
-      - ${code}/training/trainer.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - colour.refit
-    outs:
-      - models/colour/refit
+    params: [colour.refit]
+    outs: [models/colour/refit/checkpoint.safetensors, models/colour/refit/record.json]
 
   colour-release:
     cmd: ${stage} colour-release
     deps:
+      - .fingerprints/release
       - models/colour/selected
       - models/colour/refit
       - data/colour/pictures
       - data/colour/split
-      - ${code}/stages/release.py
-      - ${code}/data/dataset.py
-      - ${code}/data/picture_set.py
-      - ${code}/data/shards.py
-      - ${code}/data/silhouette_set.py
-      - ${code}/data/strangers.py
-      - ${code}/data/tasks.py
-      - ${code}/data/unrelated.py
-      - ${code}/deploy/doubt.py
-      - ${code}/deploy/export.py
-      - ${code}/deploy/runtime.py
-      - ${code}/deploy/tables.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/picture.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/imaging/silhouette.py
-      - ${code}/models
-      - ${code}/records/files.py
-      - ${code}/records/names.py
-      - ${code}/records/runs.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - colour.release
+    params: [colour.release]
     outs:
-      - models/colour.onnx
-      - models/colour-holdout.onnx
-      - ${colour_results}/release.json: {cache: false}
+      - models/colour.onnx: {persist: true}
+      - models/colour-holdout.onnx: {persist: true}
+      - ${colour_results}/release.json: {cache: false, persist: true}
 
   colour-benchmark:
     cmd: ${stage} colour-benchmark
     deps:
+      - .fingerprints/benchmark
       - models/colour/runs
       - ${colour_results}/selection.json
       - data/colour/pictures
       - data/colour/split
-      - ${code}/stages/benchmark.py
-      - ${code}/config/base.py
-      - ${code}/config/results.py
-      - ${code}/data/dataset.py
-      - ${code}/data/picture_set.py
-      - ${code}/data/shards.py
-      - ${code}/data/silhouette_set.py
-      - ${code}/data/tasks.py
-      - ${code}/deploy/comparison.py
-      - ${code}/deploy/export.py
-      - ${code}/deploy/quantise.py
-      - ${code}/deploy/runtime.py
-      - ${code}/deploy/tables.py
-      - ${code}/deploy/timing.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/imaging/silhouette.py
-      - ${code}/metrics.py
-      - ${code}/models
-      - ${code}/records/files.py
-      - ${code}/records/names.py
-      - ${code}/records/runs.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - colour.benchmark
-      - colour.release
+    params: [colour.benchmark, colour.release]
     outs:
-      - models/colour/benchmark
-      - ${colour_results}/latency.csv: {cache: false}
-      - ${colour_results}/int8.csv: {cache: false}
+      - models/colour/benchmark: {persist: true}
+      - ${colour_results}/latency.csv: {cache: false, persist: true}
+      - ${colour_results}/int8.csv: {cache: false, persist: true}
 
   colour-report:
     cmd: ${stage} colour-report
     deps:
+      - .fingerprints/report
       - data/colour/pictures
       - data/colour/split
       - models/colour/runs
@@ -1059,92 +468,25 @@ stages:
       - ${colour_results}/calibration.csv
       - ${colour_results}/latency.csv
       - ${colour_results}/int8.csv
-      - ${code}/stages/colour/report.py
-      - ${code}/config/base.py
-      - ${code}/config/results.py
-      - ${code}/data/dataset.py
-      - ${code}/data/picture_set.py
-      - ${code}/data/shards.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/picture.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/records/files.py
-      - ${code}/records/names.py
-      - ${code}/records/runs.py
-      - ${code}/records/scores.py
-      - ${code}/report/colour
-      - ${code}/report/common
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - colour.report
+    params: [colour.report]
     outs:
-      - ${colour_results}/report.html
+      - ${colour_results}/report.html: {persist: true}
+
+  # Inside a vision-language model
 
   vlm-vectors:
     cmd: ${stage} vlm-vectors
-    deps:
-      - data/raw
-      - ${code}/stages/vlm/vectors.py
-      - ${code}/config/base.py
-      - ${code}/config/vlm.py
-      - ${code}/data/gallery.py
-      - ${code}/data/lots.py
-      - ${code}/data/shards.py
-      - ${code}/data/unrelated.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/picture.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/records/bundles.py
-      - ${code}/records/files.py
-      - ${code}/vlm/architectures.py
-      - ${code}/vlm/branches.py
-      - ${code}/vlm/hooks.py
-      - ${code}/vlm/journal.py
-      - ${code}/vlm/likelihood.py
-      - ${code}/vlm/looking.py
-      - ${code}/vlm/model.py
-      - ${code}/vlm/prompts.py
-      - ${code}/vlm/sampling.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - vlm.model
-      - vlm.gallery
-    outs:
-      - data/vlm/vectors/species
+    deps: [.fingerprints/vlm-vectors, data/raw]
+    params: [vlm.model, vlm.gallery]
+    outs: [data/vlm/vectors/species]
 
   vlm-own:
     foreach: ${vlm.own}
     do:
-      cmd: ${stage} vlm-own ${key}
+      cmd: ${stage} vlm-own
       deps:
+        - .fingerprints/vlm-own
         - ${item}
-        - ${code}/stages/vlm/own.py
-        - ${code}/config/base.py
-        - ${code}/config/vlm.py
-        - ${code}/data/folders.py
-        - ${code}/data/gallery.py
-        - ${code}/data/lots.py
-        - ${code}/data/shards.py
-        - ${code}/imaging/decode.py
-        - ${code}/imaging/formats.py
-        - ${code}/imaging/picture.py
-        - ${code}/imaging/preprocess.py
-        - ${code}/records/bundles.py
-        - ${code}/records/files.py
-        - ${code}/vlm/architectures.py
-        - ${code}/vlm/branches.py
-        - ${code}/vlm/hooks.py
-        - ${code}/vlm/likelihood.py
-        - ${code}/vlm/looking.py
-        - ${code}/vlm/model.py
-        - ${code}/vlm/prompts.py
-        - ${code}/vlm/sampling.py
-        - ${code}/workspace/layout.py
-        - ${code}/workspace/publishing.py
       params:
         - vlm.model
         - vlm.own.${key}
@@ -1153,221 +495,57 @@ stages:
 
   vlm-baselines:
     cmd: ${stage} vlm-baselines
-    deps:
-      - data/raw
-      - ${code}/stages/vlm/baselines.py
-      - ${code}/config/base.py
-      - ${code}/config/vlm.py
-      - ${code}/data/gallery.py
-      - ${code}/data/lots.py
-      - ${code}/data/shards.py
-      - ${code}/data/unrelated.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/picture.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/models/dinov2.py
-      - ${code}/models/normalising.py
-      - ${code}/records/bundles.py
-      - ${code}/records/files.py
-      - ${code}/vlm/baselines.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - vlm.gallery
-    outs:
-      - data/vlm/baselines
+    deps: [.fingerprints/vlm-baselines, data/raw]
+    params: [vlm.gallery]
+    outs: [data/vlm/baselines]
 
   vlm-retrieval:
     cmd: ${stage} vlm-retrieval
-    deps:
-      - data/vlm/vectors/species
-      - data/vlm/baselines
-      - ${code}/stages/vlm/retrieval.py
-      - ${code}/metrics.py
-      - ${code}/records/bundles.py
-      - ${code}/records/files.py
-      - ${code}/vlm/retrieval.py
-      - ${code}/vlm/space.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - vlm.retrieval
-    outs:
-      - data/vlm/retrieval
+    deps: [.fingerprints/vlm-retrieval, data/vlm/vectors/species, data/vlm/baselines]
+    params: [vlm.retrieval]
+    outs: [data/vlm/retrieval]
 
   vlm-naming:
     cmd: ${stage} vlm-naming
     deps:
+      - .fingerprints/vlm-naming
       - data/raw
-      - ${species}
-      - ${code}/stages/vlm/naming.py
-      - ${code}/config/base.py
-      - ${code}/config/vlm.py
-      - ${code}/data/gallery.py
-      - ${code}/data/lots.py
-      - ${code}/data/shards.py
-      - ${code}/data/species.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/picture.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/records/bundles.py
-      - ${code}/records/files.py
-      - ${code}/vlm/architectures.py
-      - ${code}/vlm/branches.py
-      - ${code}/vlm/hooks.py
-      - ${code}/vlm/journal.py
-      - ${code}/vlm/likelihood.py
-      - ${code}/vlm/looking.py
-      - ${code}/vlm/model.py
-      - ${code}/vlm/naming.py
-      - ${code}/vlm/parsing.py
-      - ${code}/vlm/prompts.py
-      - ${code}/vlm/sampling.py
-      - ${code}/vlm/space.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - vlm.model
-      - vlm.gallery
-      - vlm.naming
-    outs:
-      - data/vlm/naming
+      - ${root}/data/species.csv
+    params: [vlm.model, vlm.gallery, vlm.naming]
+    outs: [data/vlm/naming]
 
   vlm-likelihood:
     cmd: ${stage} vlm-likelihood
-    deps:
-      - data/raw
-      - ${code}/stages/vlm/likelihood.py
-      - ${code}/config/base.py
-      - ${code}/config/vlm.py
-      - ${code}/data/gallery.py
-      - ${code}/data/lots.py
-      - ${code}/data/shards.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/picture.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/records/bundles.py
-      - ${code}/records/files.py
-      - ${code}/vlm/architectures.py
-      - ${code}/vlm/branches.py
-      - ${code}/vlm/hooks.py
-      - ${code}/vlm/journal.py
-      - ${code}/vlm/likelihood.py
-      - ${code}/vlm/looking.py
-      - ${code}/vlm/model.py
-      - ${code}/vlm/prompts.py
-      - ${code}/vlm/sampling.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - vlm.model
-      - vlm.gallery
-      - vlm.likelihood
-    outs:
-      - data/vlm/likelihood
+    deps: [.fingerprints/vlm-likelihood, data/raw]
+    params: [vlm.model, vlm.gallery, vlm.likelihood]
+    outs: [data/vlm/likelihood]
 
   vlm-steering:
     cmd: ${stage} vlm-steering
-    deps:
-      - data/vlm/vectors/species
-      - ${code}/stages/vlm/steering.py
-      - ${code}/config/base.py
-      - ${code}/config/vlm.py
-      - ${code}/data/gallery.py
-      - ${code}/data/lots.py
-      - ${code}/data/shards.py
-      - ${code}/imaging/decode.py
-      - ${code}/imaging/formats.py
-      - ${code}/imaging/picture.py
-      - ${code}/imaging/preprocess.py
-      - ${code}/records/bundles.py
-      - ${code}/records/files.py
-      - ${code}/vlm/architectures.py
-      - ${code}/vlm/branches.py
-      - ${code}/vlm/hooks.py
-      - ${code}/vlm/journal.py
-      - ${code}/vlm/labels.csv
-      - ${code}/vlm/labels.py
-      - ${code}/vlm/likelihood.py
-      - ${code}/vlm/model.py
-      - ${code}/vlm/prompts.py
-      - ${code}/vlm/sampling.py
-      - ${code}/vlm/space.py
-      - ${code}/vlm/steering.py
-      - ${code}/vlm/trials.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - vlm.model
-      - vlm.retrieval.reported
-      - vlm.steering
-    outs:
-      - data/vlm/steering
+    deps: [.fingerprints/vlm-steering, data/vlm/vectors/species]
+    params: [vlm.model, vlm.retrieval.reported, vlm.steering]
+    outs: [data/vlm/steering]
 
   vlm-probes:
     cmd: ${stage} vlm-probes
     deps:
+      - .fingerprints/vlm-probes
       - data/vlm/vectors/species
       - data/vlm/retrieval
-      - ${species}
-      - ${code}/stages/vlm/probes.py
-      - ${code}/config/base.py
-      - ${code}/config/vlm.py
-      - ${code}/data/species.py
-      - ${code}/records/bundles.py
-      - ${code}/records/files.py
-      - ${code}/vlm/naming.py
-      - ${code}/vlm/probes.py
-      - ${code}/vlm/space.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
-    params:
-      - vlm.retrieval.reported
-      - vlm.probes
-    outs:
-      - data/vlm/probes
+      - ${root}/data/species.csv
+    params: [vlm.retrieval.reported, vlm.probes]
+    outs: [data/vlm/probes]
 
   vlm-silhouettes:
     foreach: ${vlm.silhouettes}
     do:
-      cmd: ${stage} vlm-silhouettes ${key}
+      cmd: ${stage} vlm-silhouettes
       deps:
+        - .fingerprints/vlm-silhouettes
         - data/validated.json
         - data/silhouettes
         - data/noise
         - data/split
-        - ${code}/stages/vlm/silhouettes.py
-        - ${code}/config/base.py
-        - ${code}/config/vlm.py
-        - ${code}/data/dataset.py
-        - ${code}/data/gallery.py
-        - ${code}/data/lots.py
-        - ${code}/data/shards.py
-        - ${code}/data/silhouette_set.py
-        - ${code}/imaging/decode.py
-        - ${code}/imaging/formats.py
-        - ${code}/imaging/picture.py
-        - ${code}/imaging/preprocess.py
-        - ${code}/records/bundles.py
-        - ${code}/records/files.py
-        - ${code}/vlm/architectures.py
-        - ${code}/vlm/branches.py
-        - ${code}/vlm/hooks.py
-        - ${code}/vlm/journal.py
-        - ${code}/vlm/likelihood.py
-        - ${code}/vlm/looking.py
-        - ${code}/vlm/model.py
-        - ${code}/vlm/naming.py
-        - ${code}/vlm/outlines.py
-        - ${code}/vlm/probes.py
-        - ${code}/vlm/prompts.py
-        - ${code}/vlm/sampling.py
-        - ${code}/vlm/space.py
-        - ${code}/workspace/layout.py
-        - ${code}/workspace/publishing.py
       params:
         - vlm.model
         - vlm.silhouettes.${key}
@@ -1377,41 +555,30 @@ stages:
   vlm-summary:
     cmd: ${stage} vlm-summary
     deps:
+      - .fingerprints/vlm-summary
       - data/vlm/vectors/species
       - data/vlm/retrieval
       - data/vlm/naming
       - data/vlm/likelihood
       - data/vlm/steering
       - data/vlm/probes
-      - ${species}
-      - ${code}/stages/vlm/summary.py
-      - ${code}/config/base.py
-      - ${code}/config/vlm.py
-      - ${code}/data/species.py
-      - ${code}/records/bundles.py
-      - ${code}/records/files.py
-      - ${code}/vlm/confusion.py
-      - ${code}/vlm/effects.py
-      - ${code}/vlm/geometry.py
-      - ${code}/vlm/guesses.py
-      - ${code}/vlm/labels.csv
-      - ${code}/vlm/labels.py
-      - ${code}/vlm/naming.py
-      - ${code}/vlm/parsing.py
-      - ${code}/vlm/space.py
-      - ${code}/vlm/summary.py
-      - ${code}/workspace/layout.py
-      - ${code}/workspace/publishing.py
+      - ${root}/data/species.csv
     params:
-      - vlm.model
-      - vlm.gallery
-      - vlm.retrieval
-      - vlm.naming
-      - vlm.likelihood
-      - vlm.steering
-      - vlm.probes
-      - vlm.summary
+      [vlm.model, vlm.gallery, vlm.retrieval, vlm.naming, vlm.likelihood, vlm.steering,
+       vlm.probes, vlm.summary]
     outs:
-      - models/vlm
-      - results/vlm: {cache: false}
-      - results/vlm.json: {cache: false}
+      - models/vlm: {persist: true}
+      - results/vlm: {cache: false, persist: true}
+      - results/vlm.json: {cache: false, persist: true}
+
+  # Brings MLflow up to date, and moves `@released`. An experiment leaves that to `dvc repro`.
+  register:
+    cmd: ${stage} register
+    deps:
+      - .fingerprints/register
+      - results/leaderboard.csv
+      - results/release.json
+      - ${colour_results}/leaderboard.csv
+      - ${colour_results}/release.json
+      - results/vlm.json
+    params: [project]

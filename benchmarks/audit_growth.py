@@ -15,8 +15,8 @@ from pathlib import Path
 
 from measure import measure
 
-from whosthat.imaging.picture import picture_of
-from whosthat.machine import parallel_map
+from whosthat.imaging.preprocess import picture_of
+from whosthat.system import parallel_map
 
 ANGLES = range(0, 350, 35)
 

@@ -18,7 +18,7 @@ from pathlib import Path
 import pandas as pd
 from plants import KINDS, plant
 
-from whosthat.imaging.formats import open_image
+from whosthat.imaging.decode import open_image
 
 NATURAL = Path(__file__).with_name("natural_duplicates.csv")
 PLANTS_OF_A_KIND = 200

@@ -16,9 +16,12 @@ from measure import measure
 from PIL import Image, ImageSequence
 from ruamel.yaml import YAML
 
+from whosthat.config.params import load_params
 from whosthat.data.shards import LOCATION, Item, Shards, write_shards
 from whosthat.imaging.decode import read_frames
-from whosthat.machine import parallel_map
+from whosthat.pipeline.definition import write_definition
+from whosthat.system import parallel_map
+from whosthat.workspace import Workspace
 
 STAGES = ["ingest", "silhouettes", "noise", "split", "validate", "train swift"]
 FRAMES_KEPT = 8
@@ -54,7 +57,9 @@ def _run_stages(folder: Path, times: int) -> list[tuple[float, float]]:
     params = YAML().load(Path("params.yaml"))
     params["train"]["swift"].update(epochs=1, steps_per_epoch=None)
     YAML().dump(params, folder / "params.yaml")
+    write_definition(Workspace(folder), load_params(folder / "params.yaml"))
     command = [sys.executable, "-m", "whosthat.stages"]
+    subprocess.run([*command, "fingerprint"], cwd=folder, check=True)
     quietly = {"cwd": folder, "stdout": subprocess.DEVNULL}
     figures = [measure([*command, *stage.split()], **quietly) for stage in STAGES]
     sizes = {name: len(Shards(folder / "data" / name)) for name in ("raw", "silhouettes", "noise")}

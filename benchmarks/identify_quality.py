@@ -12,15 +12,14 @@ import pandas as pd
 from forms import FORMS, saved
 from PIL import Image
 
-from whosthat.data.picture_set import PictureSet
+from whosthat.data.dataset import Dataset
 from whosthat.data.shards import Shards
-from whosthat.data.silhouette_set import SilhouetteSet
 from whosthat.identify import Identifier
 from whosthat.imaging.decode import read_frames
 from whosthat.imaging.silhouette import silhouette_of
-from whosthat.machine import parallel_map
 from whosthat.metrics import macro_accuracy
-from whosthat.workspace.layout import Workspace
+from whosthat.system import parallel_map
+from whosthat.workspace import Workspace
 
 WORKSPACE = Workspace(Path.cwd())
 
@@ -54,7 +53,7 @@ def rows():
     for form in [None, *FORMS]:
         answers = parallel_map(partial(_in_form, form), drawings)
         yield form.__name__ if form else "clean", figures(answers, files["label"])
-    silhouettes, pictures = SilhouetteSet(WORKSPACE), PictureSet(WORKSPACE.colour(True))
+    silhouettes, pictures = Dataset(WORKSPACE), Dataset(WORKSPACE.colour(True))
     for name, test in silhouettes.sets("test").items():
         contents = (saved(Image.fromarray(pixels)) for pixels in silhouettes.pixels(test))
         yield name, figures(parallel_map(_answer, contents), silhouettes.images["label"][test])

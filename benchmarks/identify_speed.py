@@ -26,7 +26,7 @@ from whosthat.models.checkpoint import load_checkpoint
 from whosthat.models.inference import logits_of
 model, card = load_checkpoint(pathlib.Path("models/refit/checkpoint.safetensors"))
 for file in sys.argv[1:]:
-    pixels = silhouette_of(PIL.Image.open(file), card.side)
+    pixels = silhouette_of(PIL.Image.open(file), card.image_size)
     print(card.labels[logits_of(model, to_input(pixels[None])).argmax()])
 """
 KINDS = {

@@ -8,7 +8,7 @@ from scipy import ndimage
 from sklearn.datasets import load_sample_images
 
 from whosthat.imaging.decode import UnreadableImage
-from whosthat.imaging.picture import picture_of
+from whosthat.imaging.preprocess import picture_of
 
 SCENES = [Image.fromarray(pixels) for pixels in load_sample_images().images]
 

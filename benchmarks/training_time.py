@@ -18,15 +18,14 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from whosthat.config.loading import load_params
-from whosthat.data.tasks import validated_dataset
-from whosthat.machine import keep_freed_memory
-from whosthat.records.files import write_csv
-from whosthat.training.hardware import hardware_for
-from whosthat.training.job import Job
-from whosthat.training.run import initial_model, train_run
-from whosthat.training.selection import validate
-from whosthat.workspace.layout import Workspace
+from whosthat.config.params import load_params
+from whosthat.models.inference import validate
+from whosthat.storage import write_csv
+from whosthat.system import keep_freed_memory
+from whosthat.training.distributed import hardware_for
+from whosthat.training.loop import Job
+from whosthat.training.train import initial_model, train_run, validated_dataset
+from whosthat.workspace import Workspace
 
 REPOSITORY = Path(__file__).resolve().parents[1]
 STUDY = Workspace(REPOSITORY / "pipelines/silhouettes")
@@ -37,17 +36,18 @@ TESTS = {"withheld-far": "A new pose", "familiar-nightmare": "A known pose in th
 def seconds_to_train(name: str) -> float:
     keep_freed_memory()
     params, output = load_params(STUDY.params), STUDY.state / "timed" / name
-    with tempfile.TemporaryDirectory() as empty:  # nothing to resume, and no cached activations
+    with tempfile.TemporaryDirectory() as empty:  # nothing to resume, and no cached features
         started, recipe = time.perf_counter(), params.train[name]
         with hardware_for(recipe) as hardware:
-            dataset = validated_dataset(STUDY, recipe.model_dump())
+            dataset = validated_dataset(STUDY, recipe)
             job = Job(name, recipe, dataset, params.tiers, hardware)
-            train_run(job, model := initial_model(job), output, Workspace(Path(empty)))
-        finished = time.perf_counter()
+            train_run(job, output, Workspace(Path(empty)))
+        seconds = time.perf_counter() - started
     if recipe.epochs > 1:
+        (model, _), started = initial_model(job), time.perf_counter()
         validate(model, dataset, recipe.validate_on)
-        print(f"{name}: about {(time.perf_counter() - finished) * recipe.epochs:.0f} s validating")
-    return round(finished - started, 1)
+        print(f"{name}: about {(time.perf_counter() - started) * recipe.epochs:.0f} s validating")
+    return round(seconds, 1)
 
 
 def draw(seconds: pd.Series) -> None:

@@ -9,13 +9,12 @@ from pathlib import Path
 
 import torch
 
-from whosthat import machine
-from whosthat.config.loading import load_params
-from whosthat.data.gallery import Gallery
-from whosthat.vlm.looking import answer
-from whosthat.vlm.model import Vlm
-from whosthat.vlm.prompts import NAMING
-from whosthat.workspace.layout import Workspace
+from whosthat import system
+from whosthat.config.params import load_params
+from whosthat.vlm.features import answer
+from whosthat.vlm.gallery import Gallery
+from whosthat.vlm.model import NAMING, Vlm
+from whosthat.workspace import Workspace
 
 
 def seconds(job):
@@ -37,7 +36,7 @@ def plain(vlm, picture, settings):
 
 
 def main(precision="auto"):
-    machine.keep_freed_memory()
+    system.keep_freed_memory()
     workspace = Workspace(Path.cwd())
     params = load_params(workspace.params).vlm
     vlm = Vlm(params.model.model_copy(update={"precision": precision}))

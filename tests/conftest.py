@@ -5,10 +5,15 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
-from whosthat import telemetry
+from whosthat import system
 
-telemetry.switch_off()
 os.environ["OMP_NUM_THREADS"] = "1"  # two workers share two cores
+# Results are compared bit for bit with the CPU's. test_machines.py gives the GPU back to its test.
+os.environ["GPUS_OF_THIS_MACHINE"] = os.environ.get("CUDA_VISIBLE_DEVICES", "0")
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
+for name in [name for name in os.environ if name.startswith("MLFLOW_")]:
+    del os.environ[name]
+system.disable_telemetry()
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("seeded")
 
@@ -85,54 +90,56 @@ def project(finished, tmp_path):
 @pytest.fixture(scope="session")
 def prepared(once, package):
     """A workspace after the data stages, made in this process. Only for reading."""
-    from importlib import import_module
-
     from support.project import Project, small_params
 
-    from whosthat.config.loading import load_params
+    from whosthat.config.params import load_params
+    from whosthat.stages import run_stage
 
     def prepare(folder):
         workspace = Project.create(folder / "project", small_params(package), git=False).workspace
         for stage in ("fetch", "ingest", "silhouettes", "noise", "split"):
-            import_module(f"whosthat.stages.{stage}").run(workspace, load_params(workspace.params))
+            run_stage(workspace, load_params(workspace.params), stage)
 
     return Project(once("prepared", prepare) / "project")
 
 
 @pytest.fixture(scope="session")
 def settings_of(prepared):
-    from whosthat.config.loading import load_params
+    from whosthat.config.params import load_params
 
     return load_params(prepared.workspace.params)
 
 
 @pytest.fixture(scope="session")
 def dataset(prepared):
-    from whosthat.data.silhouette_set import SilhouetteSet
+    from whosthat.data.dataset import Dataset
 
-    return SilhouetteSet(prepared.workspace)
+    return Dataset(prepared.workspace)
 
 
 @pytest.fixture(scope="session")
 def pictured(once):
     """A colour workspace after its split, made in this process, and its parameters. For reading."""
-    from importlib import import_module
-
     from support.photos import HUES, class_folders
+    from support.project import Project
 
-    from whosthat.config.loading import load_params
-    from whosthat.project.starting import start_project
-    from whosthat.workspace.layout import Workspace
-
-    def opened(folder):
-        workspace = Workspace(folder / "project").colour(False)
-        params = load_params(workspace.params).colour
-        split = params.split.model_copy(update={"copied": 3, "leaked_tests": ["copied"]})
-        return workspace, params.model_copy(update={"split": split})
+    from whosthat.config.params import load_params
+    from whosthat.pipeline.project import start_project
+    from whosthat.stages import run_stage
+    from whosthat.workspace import Workspace
 
     def prepare(folder):
         start_project(folder / "project", class_folders(folder / "in", {h: h for h in HUES}, 12))
+        project = Project(folder / "project")
+        with project.editing_params() as params:
+            params["colour"]["split"] |= {"copied": 3, "leaked_tests": ["copied"]}
         for stage in ("pictures", "duplicates", "split"):
-            import_module(f"whosthat.stages.colour.{stage}").run(*opened(folder))
+            run_stage(project.workspace, load_params(project.workspace.params), f"colour-{stage}")
 
-    return opened(once("pictured", prepare))
+    root = Workspace(once("pictured", prepare) / "project")
+    return load_params(root.params).for_section("colour", root)
+
+
+def pytest_collection_modifyitems(items):
+    """One worker builds the finished project, while the other starts on tests that need none."""
+    items.sort(key=lambda item: "finished" not in item.fixturenames)

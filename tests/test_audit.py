@@ -8,10 +8,12 @@ from support.photos import photo, save, state_of
 from support.project import Project
 from support.sprites import encode
 
-from whosthat.duplicates.candidates import LEAF, candidate_pairs
-from whosthat.duplicates.groups import find_copies
-from whosthat.duplicates.signature import KEYPOINTS, signature_of
-from whosthat.imaging.picture import picture_of
+from whosthat.audit.candidates import LEAF, candidate_pairs
+from whosthat.audit.groups import find_copies
+from whosthat.audit.signatures import KEYPOINTS, signature_of
+from whosthat.errors import WhosthatError
+from whosthat.imaging.preprocess import picture_of
+from whosthat.report.audit import audit
 
 SCENE = Image.fromarray(np.random.default_rng(0).integers(0, 256, (14, 14, 3), np.uint8))
 SCENE = SCENE.resize((160, 160))
@@ -105,3 +107,14 @@ def test_the_command_reports_everything_and_changes_nothing(messy, tmp_path):
 
     (messy / leak[0]).unlink()
     assert "Pictures under two labels: 1" in shell.run("whosthat", "audit", messy)
+
+
+def test_the_page_replaces_only_an_earlier_page(messy, tmp_path):
+    for name in ("notes.md", "whosthat-audit.html"):
+        (tmp_path / name).write_text("<!doctype html><title>Audit of my own</title>")
+        with pytest.raises(WhosthatError, match="no audit's page"):
+            audit(messy, tmp_path / name, False)
+        assert (tmp_path / name).read_text().endswith("my own</title>")
+    audit(messy, page := tmp_path / "page.html", False)
+    (messy / "test/cat/leak.JPG").unlink()
+    assert audit(messy, page, False) and "leak.JPG" not in page.read_text()

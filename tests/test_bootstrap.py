@@ -8,7 +8,7 @@ from support.project import REPOSITORY, environment
 from support.servers import answering
 
 from whosthat import bootstrap
-from whosthat.telemetry import OPT_OUTS
+from whosthat.system import OPT_OUTS
 
 
 @pytest.mark.parametrize(
@@ -44,3 +44,33 @@ def test_the_command_starts_without_its_heavy_dependencies():
         "import sys, whosthat.cli; print({'torch', 'mlflow', 'pandas', 'dvc'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"set()"
+
+
+@pytest.mark.parametrize(
+    ("version", "system", "machine", "cause"),
+    [
+        ((3, 11), "Linux", "x86_64", None),
+        ((3, 14), "Darwin", "arm64", None),
+        ((3, 10), "Linux", "x86_64", "3.11 to 3.14, and this is 3.10"),
+        ((3, 15), "Linux", "aarch64", "3.11 to 3.14, and this is 3.15"),
+        ((3, 12), "Darwin", "x86_64", "no build for Darwin on x86_64"),
+        ((3, 12), "Windows", "AMD64", "through WSL"),
+    ],
+)
+def test_other_pythons_and_platforms_are_refused(version, system, machine, cause):
+    found = bootstrap.refusal(version, system, machine)
+    assert cause in found if cause else found is None
+
+
+def test_the_environment_is_made_anew_when_it_no_longer_fits(tmp_path, monkeypatch):
+    venv.create(folder := tmp_path / ".venv", symlinks=True)
+    monkeypatch.setattr(bootstrap, "has_gpu", lambda: False)
+    (folder / bootstrap.ORIGIN).write_bytes(bytes(tmp_path))
+    (next(folder.glob("lib/*/site-packages")) / "torch-2.14.1+cpu.dist-info").mkdir()
+    assert bootstrap.reason_to_remake(tmp_path) is None
+    monkeypatch.setattr(bootstrap, "has_gpu", lambda: True)
+    assert "GPU" in bootstrap.reason_to_remake(tmp_path)
+    monkeypatch.setattr(sys, "executable", "/usr/bin/another-python")
+    assert bootstrap.reason_to_remake(tmp_path) == "Python has changed"
+    (folder / bootstrap.ORIGIN).unlink()  # a user's own is never cleared
+    assert bootstrap.reason_to_remake(tmp_path) is None

@@ -7,14 +7,14 @@ import pytest
 from support.project import REPOSITORY, flip_byte
 from support.sprites import ANIMATIONS, DRAWINGS, svg, write_package
 
+from whosthat import storage
 from whosthat.config.data import Source
 from whosthat.data import shards
-from whosthat.data.npm import integrity_of
+from whosthat.data.downloads import integrity_of
 from whosthat.data.sources import files_of
 from whosthat.data.species import species_names
 from whosthat.errors import WhosthatError
 from whosthat.imaging.noise import add_noise
-from whosthat.records import files
 
 
 def fetch(path):
@@ -73,7 +73,7 @@ def test_the_unreadable_file_is_listed_and_the_rest_are_described(prepared):
 
 
 def test_a_noisy_image_can_be_made_again_from_its_parent_and_seed(dataset, settings_of):
-    for row in dataset.noise.manifest.sample(20, random_state=0).itertuples():
+    for row in dataset.stores[1].manifest.sample(20, random_state=0).itertuples():
         parent = dataset.pixels(np.flatnonzero(dataset.images["id"] == row.parent))[0]
         again = add_noise(
             parent, settings_of.noise.tiers[row.tier], np.random.default_rng(row.seed)
@@ -98,19 +98,19 @@ def test_shards_roll_over_and_read_back(tmp_path, monkeypatch):
 def test_a_flipped_byte_anywhere_in_a_shard_folder_is_noticed(tmp_path, name):
     shards.write_shards(tmp_path / "s", [({"id": "a"}, bytes(400))])
     flip_byte(tmp_path / "s" / name)
-    with pytest.raises(files.DamagedFile, match=name):
+    with pytest.raises(storage.DamagedFile, match=name):
         shards.Shards(tmp_path / "s")
 
 
 def test_a_file_from_a_newer_release_is_refused(tmp_path):
-    files.write_document(tmp_path / "a.json", "run", {"version": 99})
+    storage.write_document(tmp_path / "a.json", "run", {"version": 99})
     assert json.loads((tmp_path / "a.json").read_text())["version"] == 99
     with pytest.raises(WhosthatError, match="newer whosthat"):
-        files.read_document(tmp_path / "a.json", "run")
+        storage.read_document(tmp_path / "a.json", "run")
 
 
 def test_text_in_a_csv_file_cannot_become_a_formula(tmp_path):
-    files.write_csv(tmp_path / "a.csv", pd.DataFrame({"name": ["=1+1", "Ho-Oh"], "x": [-1.5, 2]}))
+    storage.write_csv(tmp_path / "a.csv", pd.DataFrame({"name": ["=1+1", "Ho-Oh"], "x": [-1.5, 2]}))
     assert (tmp_path / "a.csv").read_text() == "name,x\n'=1+1,-1.5\nHo-Oh,2.0\n"
 
 

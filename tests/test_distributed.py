@@ -1,6 +1,6 @@
 import pytest
 
-from whosthat.records.runs import read_record
+from whosthat.records import read_record
 
 
 def test_two_processes_make_one_run_that_scores_like_one_process(project):

@@ -1,4 +1,4 @@
-from support.project import Project
+from support.project import Project, on_one_core
 
 TIMINGS = {"results/latency.csv", "results/int8.csv", "results/report.html", "models/benchmark"}
 
@@ -11,7 +11,7 @@ def test_a_zip_download_in_an_odd_folder_gives_the_same_bytes(finished, params, 
     assert {path for path in first if first[path] != second[path]} <= TIMINGS
     export = "models/benchmark/swift.onnx"
     assert (finished / export).read_bytes() == (other / export).read_bytes()
-    assert len(other.runs()) == 3
+    assert len(other.runs()) == 4
     (run,) = other.runs("swift")
     assert len(other.mlflow().list_artifacts(run.info.run_id)) == 2
 
@@ -20,6 +20,6 @@ def test_data_does_not_depend_on_cores_or_vector_instructions(finished, fresh):
     from numpy._core._multiarray_umath import __cpu_dispatch__
 
     fresh.env = {"NPY_DISABLE_CPU_FEATURES": " ".join(__cpu_dispatch__), "OMP_NUM_THREADS": "3"}
-    fresh.run("taskset", "--cpu-list", "0", "dvc", "repro", "split")
+    fresh.run("dvc", "repro", "split", preexec_fn=on_one_core)
     assert "data/split" in fresh.locked_hashes()
     assert fresh.locked_hashes().items() <= finished.locked_hashes().items()

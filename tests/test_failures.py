@@ -5,11 +5,12 @@ import resource
 import shutil
 from http.server import BaseHTTPRequestHandler
 
+import numpy as np
 import pytest
 from support.project import flip_byte, stages_run
 from support.servers import answering
 
-from whosthat.workspace.publishing import publishing
+from whosthat.storage import Bundle, atomic_write, write_bundle
 
 STAGE = ["python", "-m", "whosthat.stages"]
 
@@ -19,7 +20,7 @@ def test_a_mistyped_parameter_stops_the_first_stage(fresh):
         params["report"]["exmaples"] = 3
     output = fresh.fail("dvc", "repro")
     assert "report.exmaples: no such parameter; did you mean `examples`?" in output
-    assert stages_run(output) == {"fetch"}
+    assert "Running stage 'fingerprint'" in output and not stages_run(output)
     assert not (fresh / "data/fetched").exists()
 
 
@@ -84,7 +85,7 @@ def test_a_write_that_the_disk_refuses_leaves_no_output(project, stage, output):
 
 def test_outputs_appear_together_or_not_at_all(tmp_path):
     (tmp_path / "old").write_text("kept")
-    with pytest.raises(OSError), publishing(tmp_path / "old", tmp_path / "new") as drafts:
+    with pytest.raises(OSError), atomic_write(tmp_path / "old", tmp_path / "new") as drafts:
         drafts[0].write_text("half")
         raise OSError
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"old": "kept"}
@@ -124,3 +125,11 @@ def test_two_pipelines_at_once_end_in_the_right_data(fresh, finished):
         assert process.returncode == 0 or "is busy" in output or "Unable to acquire lock" in output
     fresh.run("dvc", "repro", "split")
     assert fresh.locked_hashes().items() <= finished.locked_hashes().items()
+
+
+def test_a_folder_loses_only_the_files_that_it_listed(tmp_path):
+    write_bundle(tmp_path / "b", {"old": np.ones(1), "kept": np.ones(1)})
+    (tmp_path / "b/mine.npy").write_text("mine")
+    write_bundle(tmp_path / "b", {"kept": np.zeros(1)})
+    assert {file.name for file in tmp_path.glob("b/*")} == {"kept.npy", "mine.npy", "index.json"}
+    assert Bundle(tmp_path / "b").array("kept").tolist() == [0]

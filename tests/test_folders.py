@@ -1,12 +1,14 @@
 import os
+import sys
 import unicodedata
 
 import pytest
 
-from whosthat.data.folders import files_in, read_file
-from whosthat.data.places import places_of
+from whosthat.data.folders import files_in, places_of, read_file
 from whosthat.errors import WhosthatError
 from whosthat.imaging.decode import UnreadableImage
+
+ODD_NAME = b"cat/z.png" if sys.platform == "darwin" else b"cat/\xe9.png"  # macOS takes only UTF-8
 
 SPLIT = [("cat", "train"), ("dog", "train"), ("cat", "validation"), ("cat", "test")]
 PLAIN = [("cat", None), ("dog", None)]
@@ -56,14 +58,19 @@ def test_both_unicode_forms_of_a_name_are_one_class():
 
 def test_litter_is_skipped_and_links_are_followed_without_looping(tmp_path):
     litter = ".DS_Store cat/._a.jpg cat/Thumbs.db __MACOSX/cat/a.jpg cat/.ipynb_checkpoints/a.jpg"
-    for name in [*litter.split(), "cat/A.JPG", "cat/no extension", os.fsdecode(b"cat/\xe9.png")]:
+    for name in [*litter.split(), "cat/A.JPG", "cat/no extension", os.fsdecode(ODD_NAME)]:
         (tmp_path / "in" / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "in" / name).write_text("x")
     (tmp_path / "dogs").mkdir()
     (tmp_path / "dogs/b.png").write_text("x")
     (tmp_path / "in/dog").symlink_to(tmp_path / "dogs")
     (tmp_path / "in/cat/up").symlink_to(tmp_path / "in")
-    names = ["cat/A.JPG", "cat/no extension", "cat/\\xe9.png", "dog/b.png"]
+    names = [
+        "cat/A.JPG",
+        "cat/no extension",
+        ODD_NAME.decode(errors="backslashreplace"),
+        "dog/b.png",
+    ]
     assert list(files_in(tmp_path / "in")) == names
 
 

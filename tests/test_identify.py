@@ -15,9 +15,9 @@ from support.photos import photo
 from support.project import Project
 from support.sprites import picture, svg
 
-from whosthat.data.silhouette_set import SilhouetteSet
-from whosthat.deploy.doubt import thresholds
-from whosthat.deploy.runtime import calibrated
+from whosthat.data.dataset import Dataset
+from whosthat.deploy.predictor import calibrated
+from whosthat.deploy.release import thresholds
 from whosthat.errors import WhosthatError
 from whosthat.identify import Identifier
 
@@ -56,7 +56,7 @@ def test_a_batch_is_answered_around_its_bad_files(finished, tmp_path):
 def test_test_images_get_the_answers_and_probabilities_of_the_leaderboard(finished):
     winner = json.loads((finished / "results/release.json").read_text())["holdout"]["run"]
     recorded = pd.read_parquet(finished / f"results/predictions/{winner}.parquet")
-    dataset = SilhouetteSet(finished.workspace)
+    dataset = Dataset(finished.workspace)
     identifier = Identifier(finished / "models/silhouette-holdout.onnx")
     noisy = recorded[recorded["tier"] != "clean"]
     for row, pixels in zip(
@@ -108,18 +108,6 @@ def test_the_thresholds_are_the_lowest_that_meet_both_aims():
     assert 0.9 < min(thresholds(own, 1 * (sureness <= 0.9), discs[:0])) < 0.92
 
 
-@pytest.mark.parametrize("version", [1, 2])
-def test_an_earlier_format_answers_but_is_never_sure(finished, tmp_path, version):
-    def earlier(card):
-        card["version"] = version
-        for key in ["sure_above", "temperature"][: 3 - version]:
-            del card[key]
-
-    path = rewritten(finished / "models/silhouette.onnx", tmp_path / "old.onnx", earlier)
-    answer = Identifier(path).identify(shadow(4))
-    assert (answer.guesses[0].label, answer.sure) == ("Charmander", False)
-
-
 def test_the_model_that_knows_most_species_is_taken(finished, tmp_path, monkeypatch):
     source = finished / "models/silhouette.onnx"
     for folder, known in {".": 3, "pipelines/big": 12, "pipelines/small": 6}.items():
@@ -164,3 +152,11 @@ def test_identify_imports_only_the_base_install_and_other_commands_name_their_ex
     assert "cannot be opened" in without_extras("identify", "gone.png").stderr
     for *command, extra in (["run", "pipeline"], ["init", "new", "pipeline"], ["serve", "web"]):
         assert f'pip install ".[{extra}]"' in without_extras(*command).stderr
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_format_that_was_never_released_is_refused(finished, tmp_path, version):
+    source = finished / "models/silhouette.onnx"
+    path = rewritten(source, tmp_path / "old.onnx", lambda card: card.update(version=version))
+    with pytest.raises(WhosthatError, match=f"format {version}, which no release wrote"):
+        Identifier(path)

@@ -4,12 +4,11 @@ from PIL import Image, ImageOps
 from support.project import REPOSITORY
 from support.sprites import encode, gif, picture, svg
 
-from whosthat.config.loading import load_params
+from whosthat.config.params import load_params
 from whosthat.imaging.decode import UnreadableImage, count_frames, read_frames
 from whosthat.imaging.noise import add_noise
-from whosthat.imaging.overlap import iou, pack
 from whosthat.imaging.preprocess import to_input
-from whosthat.imaging.silhouette import outline_hash, silhouette_of
+from whosthat.imaging.silhouette import iou, outline_hash, pack, silhouette_of
 
 TIERS = load_params(REPOSITORY / "params.yaml").noise.tiers
 

@@ -3,16 +3,15 @@ import pickle
 from pathlib import Path
 
 import numpy as np
-import onnx
 import pytest
 import torch
 from safetensors.torch import save_file
+from support.models import card_of, untrained
 
-from whosthat.deploy.runtime import OnnxModel
+from whosthat.config.training import OWN_MODELS
 from whosthat.errors import WhosthatError
-from whosthat.models.catalogue import MODELS, build_model
-from whosthat.models.checkpoint import load_checkpoint
-from whosthat.models.template import SHARPNESS, Template
+from whosthat.models.checkpoint import MODELS, load_checkpoint
+from whosthat.models.templates import CORRELATION_SCALE
 from whosthat.models.vit import WIDTH, Block, dropped
 
 
@@ -48,9 +47,9 @@ def test_the_vits_dropout_keeps_the_mean_and_follows_the_seed():
 def test_the_template_scores_correlation_with_the_nearest_reference_or_its_mirror():
     coarse = np.random.default_rng(0).choice([-1.0, 1.0], (3, 1, 6, 6))
     references = torch.tensor(coarse.repeat(2, 2).repeat(2, 3), dtype=torch.float32)
-    template = Template(2, 12)
-    template.remember([references], torch.tensor([0, 1, 1]))
-    logits = template(0.3 * references[2:].flip(-1) + 0.2)[0] / SHARPNESS
+    template = untrained("template", 2, 12)
+    template.head.remember([template.encoder(references)], torch.tensor([0, 1, 1]))
+    logits = template(0.3 * references[2:].flip(-1) + 0.2)[0] / CORRELATION_SCALE
     views = (coarse[2], coarse[2, :, :, ::-1])
     other = max(np.corrcoef(view.ravel(), coarse[0].ravel())[0, 1] for view in views)
     assert logits.tolist() == pytest.approx([other, 1], abs=1e-5)
@@ -58,12 +57,12 @@ def test_the_template_scores_correlation_with_the_nearest_reference_or_its_mirro
 
 @pytest.mark.parametrize("name", ["resnet18", "timm/resnet18.a1_in1k", "vit_tiny_patch16_224"])
 def test_a_timm_model_is_built_by_name(name):
-    assert build_model(name, 5, 48)(torch.zeros(2, 1, 48, 48)).shape == (2, 5)
+    assert untrained(name, 5, 48)(torch.zeros(2, 1, 48, 48)).shape == (2, 5)
 
 
 def test_an_unknown_model_gets_a_suggestion():
     with pytest.raises(WhosthatError, match=r"unknown model `swfit`. Did you mean `swift`"):
-        build_model("swfit", 5, 48)
+        untrained("swfit", 5, 48)
 
 
 def test_a_pickle_in_place_of_a_checkpoint_is_never_run(tmp_path):
@@ -77,27 +76,45 @@ def test_a_pickle_in_place_of_a_checkpoint_is_never_run(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_a_checkpoint_in_format_1_opens(tmp_path):
-    card = {
-        "model": "swift",
-        "side": 48,
-        "labels": ["A", "B"],
-        "numbers": [1, 2],
-        "data_digest": "0",
-    }
-    header = json.dumps({"format": "whosthat-checkpoint", "version": 1, **card})
-    weights = build_model("swift", 2, 48).state_dict()
-    save_file(weights, tmp_path / "old.safetensors", {"whosthat": header})
-    model, found = load_checkpoint(tmp_path / "old.safetensors")
-    assert vars(found) == card | {"temperature": 1, "colour": None, "views": 1, "blend": None}
-    assert all(torch.equal(weights[name], tensor) for name, tensor in model.state_dict().items())
+def test_the_parameters_know_every_model():
+    assert sorted(MODELS) == sorted(name for names in OWN_MODELS.values() for name in names)
 
 
-def test_an_onnx_file_in_format_1_opens(tmp_path):
-    text = '<ir_version: 10, opset_import: ["" : 18]> old (float[n] pixels) => (float[n] logits)'
-    model = onnx.parser.parse_model(text + "{logits = Neg(pixels)}")
-    card = {"format": "whosthat-onnx", "version": 1, "labels": ["A"]}
-    onnx.helper.set_model_props(model, {"whosthat": json.dumps(card)})
-    onnx.save(model, tmp_path / "old.onnx")
-    opened = OnnxModel(tmp_path / "old.onnx")
-    assert (opened.metadata, opened.logits(np.ones(1, np.float32))) == (card, -1)
+def named_as_in_format_3(name, model):
+    """Its sequential networks numbered their last layer, and a scout lay inside a wrapper."""
+    last = {"swift": "22", "shallow": "layers.7", "resnet18": "fc"}.get(name)
+    weights = {}
+    for key, tensor in model.state_dict().items():
+        part, rest = key.split(".", 1)
+        if part == "head" and last:
+            rest = f"{last}.{rest}"
+        elif name == "scout":
+            rest = {"weight": "network.head.weight"}.get(rest, rest)
+        weights["1." * (name == "resnet18") + rest.removeprefix("network." * (name != "scout"))] = (
+            tensor.contiguous()
+        )
+    return weights
+
+
+@pytest.mark.parametrize("name", ["swift", "shallow", "resnet18", "scout"])
+def test_a_checkpoint_in_format_3_opens(tmp_path, name):
+    """tests/long/test_upgrade.py opens those that release 0.4.1 itself writes."""
+    keys = {"views": 2, "fusion": [[0.5] * 3] * 3} if name == "scout" else {}
+    arguments = name, 2, 48, name in ("shallow", "resnet18")
+    model, card = untrained(*arguments, **keys), card_of(*arguments, **keys)
+    header = {"format": "whosthat-checkpoint", "version": 3, **vars(card)}
+    header["side"], header["blend"] = header.pop("image_size"), header.pop("fusion")
+    del header["backbone"]
+    save_file(named_as_in_format_3(name, model), tmp_path / "old", {"whosthat": json.dumps(header)})
+    loaded, found = load_checkpoint(tmp_path / "old")
+    assert found == card
+    weights = model.state_dict()
+    assert all(torch.equal(weights[key], tensor) for key, tensor in loaded.state_dict().items())
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_format_that_was_never_released_is_refused(tmp_path, version):
+    header = json.dumps({"format": "whosthat-checkpoint", "version": version})
+    save_file({}, tmp_path / "old", {"whosthat": header})
+    with pytest.raises(WhosthatError, match="no release wrote"):
+        load_checkpoint(tmp_path / "old")

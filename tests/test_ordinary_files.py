@@ -12,8 +12,7 @@ from support.photos import photo, subject
 from support.sprites import encode, gif
 
 from whosthat.imaging.decode import UnreadableImage, read_frames
-from whosthat.imaging.picture import picture_of
-from whosthat.imaging.preprocess import square_pixels, to_input
+from whosthat.imaging.preprocess import picture_of, square_pixels, to_input
 
 pillow_heif.register_heif_opener()
 CLEAN = photo(0).crop((0, 20, 160, 140)).filter(ImageFilter.GaussianBlur(1))

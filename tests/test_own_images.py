@@ -13,11 +13,12 @@ from support.finished import CLASSES, IMAGES, start
 from support.photos import class_folders, save, state_of
 from support.project import REPOSITORY, Project, stages_run
 
-from whosthat.data.picture_set import PictureSet
+from whosthat.config.params import load_params
+from whosthat.data.dataset import Dataset
 
 
 def sides_in(project):
-    return PictureSet(project.workspace.colour(False)).images.set_index("id")["split"].to_dict()
+    return Dataset(project.workspace.colour(False)).images.set_index("id")["split"].to_dict()
 
 
 def test_the_project_names_no_pokemon_and_no_absolute_path(own):
@@ -67,22 +68,22 @@ def test_the_copied_test_is_marked_wherever_it_appears(own):
         table = pd.read_csv(own / f"results/{name}.csv")
         marks = set(zip(table["test"], table["leaked"], strict=True))
         assert marks == {("unseen", False), ("copied", True)}
-    (run,) = own.runs()
+    (run,) = own.runs(experiment="project")
     assert "test/unseen/macro_top1" in run.data.metrics
     for names in (run.data.metrics, json.loads((own / "results/metrics/dinov2.json").read_text())):
         assert {"copied-leaked" in name for name in names if "copied" in name} == {True}
     assert "copied (leaked)" in (own / "results/report.html").read_text()
-    assert own.mlflow().get_model_version_by_alias("whosthat-colour", "released").run_id
+    assert own.released("project-colour").run_id
 
 
 def test_after_a_move_only_changed_code_and_new_images_rerun_stages(own, tmp_path):
     shutil.copytree(own.root.parent, tmp_path / "moved")
     project, images = Project(tmp_path / "moved/project"), tmp_path / "moved" / IMAGES
     shutil.copytree(REPOSITORY / "src", tmp_path / "upgraded")
-    with (tmp_path / "upgraded/whosthat/report/colour/report.html").open("a") as template:
+    with (tmp_path / "upgraded/whosthat/report/colour.html").open("a") as template:
         template.write("<p>New</p>")
     project.env = {"PYTHONPATH": str(tmp_path / "upgraded")}
-    assert stages_run(project.run("dvc", "repro")) == {"inputs", "colour-report"}
+    assert stages_run(project.run("dvc", "repro")) == {"colour-report"}
 
     before = sides_in(project)
     (images / "007").rename(tmp_path / "elsewhere")
@@ -124,3 +125,12 @@ def test_init_overwrites_nothing_and_never_writes_among_the_images(tmp_path):
     assert state_of(tmp_path) == before
     (tmp_path / "mine/data/raw").mkdir(parents=True)
     assert "already has data" in shell.fail("whosthat", "init", "mine")
+
+
+def test_the_images_may_lie_in_a_folder_called_inputs(tmp_path):
+    images = class_folders(tmp_path / "Mes Oiseaux!/inputs", {"red": "a", "blue": "b"}, 2)
+    before, project = state_of(images), Project(images.parent)
+    project.run("whosthat", "init", ".", "--images", "inputs")
+    assert "Kept 4 pictures" in project.run("dvc", "repro", "colour-pictures")
+    assert state_of(images) == before
+    assert load_params(project.workspace.params).project.name == "mes-oiseaux"

@@ -2,7 +2,8 @@ import pytest
 from ruamel.yaml import YAML
 from support.project import REPOSITORY
 
-from whosthat.config.loading import load_params
+from whosthat.config.params import load_params
+from whosthat.config.training import Recipe
 from whosthat.errors import WhosthatError
 
 DEFAULT = (REPOSITORY / "params.yaml").read_text()
@@ -28,10 +29,17 @@ DEFAULT = (REPOSITORY / "params.yaml").read_text()
         ("colour.split.leak", "repair", "did you mean `leaks`?"),
         ("colour.train.dinov2.size", 100, "multiples of 14"),
         ("colour.train.dinov2.augment", {"mirror": True}, "takes no `augment`"),
-        ("colour.train.dinov2.model", "shallow", "for `dinov2` alone"),
+        ("colour.train.dinov2.model", "shallow", "is for backbones alone"),
         ("colour.train.dinov2.keep", "lowest-copied-loss", "has no set for `keep"),
         ("colour.select.validate_on", ["copied-leaked"], "is not one of unseen"),
-        ("train.a b; c", {"model": "cnn"}, "should match pattern"),
+        ("train.a b; c", {"model": "cnn"}, "a name starts with a letter"),
+        ("train.a@b", {"model": "cnn"}, "'train.a@b': a name starts with a letter"),
+        ("train.swift.ridge", 2, "for frozen backbones alone"),
+        ("train.swift.split", "new", "every trial has one, and no other run"),
+        ("train.new", {"model": "shallow"}, "no silhouette model"),
+        ("colour.train.new", {"model": "shallow"}, "needs a `size`"),
+        ("colour.train.dinov2.revision", "main", "should match pattern"),
+        ("project.name", "it's", "should match pattern"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, key, value, message):
@@ -72,3 +80,19 @@ def test_every_study_has_valid_parameters():
     studies = list(REPOSITORY.glob("pipelines/*/params.yaml"))
     assert studies
     assert all(load_params(path).fetch for path in studies)
+
+
+@pytest.mark.parametrize(
+    ("keys", "frozen", "pretrained"),
+    [
+        ({"model": "timm/convnext_tiny.fb_in22k"}, True, True),
+        ({"model": "google/siglip2-base-patch16-224", "epochs": 3}, False, True),
+        ({"model": "convnext_tiny", "ridge": 0.3, "epochs": 3}, True, True),
+        ({"model": "resnet18", "epochs": 3}, False, False),
+        ({"model": "dinov2", "epochs": 3}, True, True),
+        ({"model": "dinov2", "frozen": False}, False, True),
+        ({"model": "swift"}, False, False),
+    ],
+)
+def test_what_a_backbone_does_by_default(keys, frozen, pretrained):
+    assert (Recipe(**keys).frozen, Recipe(**keys).pretrained) == (frozen, pretrained)

@@ -5,10 +5,10 @@ import shutil
 import pytest
 from support.project import flip_byte
 
-from whosthat.data.picture_set import PictureSet
-from whosthat.duplicates.stored import read_groups
-from whosthat.validation.pictures import check_pictures, picture_rules
-from whosthat.workspace.layout import Workspace
+from whosthat.data.dataset import Dataset
+from whosthat.data.picture_split import read_groups
+from whosthat.data.validate import Gate
+from whosthat.workspace import Workspace
 
 LABELS = ["blue", "green", "red"]
 
@@ -29,7 +29,7 @@ def join_groups(data, groups):
 
 
 def copy_a_hash(data, groups):
-    stored = data.pictures.manifest
+    stored = data.originals.manifest
     stored.loc[first(data, "test"), "pixel_hash"] = stored.loc[first(data, "train"), "pixel_hash"]
 
 
@@ -44,7 +44,8 @@ def withhold_a_class(data, groups):
 
 
 FAULTS = [
-    ("hashes.bytes", lambda data, groups: flip_byte(data.pictures.shard_path(0))),
+    ("hashes.bytes", lambda data, groups: flip_byte(data.originals.shard_path(0))),
+    ("hashes.pixels", copy_a_hash),
     ("labels.present", change("label", None)),
     ("labels.known", change("label", "mauve")),
     ("splits.complete", change("label", "red")),
@@ -53,6 +54,7 @@ FAULTS = [
     ("splits.assigned", lambda data, groups: data.images.replace("test", None, inplace=True)),
     ("splits.hashes", copy_a_hash),
     ("splits.groups", join_groups),
+    ("splits.groups", lambda data, groups: groups.__setitem__(first(data, "test"), None)),
     ("splits.groups", list_a_training_picture_as_a_test),
     ("splits.classes", withhold_a_class),
 ]
@@ -63,12 +65,14 @@ def broken_rules(pictured, tmp_path):
     workspace, params = pictured
     shutil.copytree(workspace.root / "data", tmp_path / "data")
     own = Workspace(tmp_path).colour(False)
-    data = PictureSet(own)
-    groups = read_groups(own.data("duplicates"), data.pictures.digest)
+    data = Dataset(own)
+    groups = read_groups(own.data("duplicates"), data.originals.digest)
 
     def check(plant, **settings):
         plant(data, groups)
-        outcomes = check_pictures(data, groups, LABELS, params.split.model_copy(update=settings))
+        outcomes = Gate(
+            data, params.split.model_copy(update=settings), LABELS, groups=groups
+        ).check()
         return {outcome.rule: outcome.offenders for outcome in outcomes if not outcome.passed}
 
     return check
@@ -86,6 +90,8 @@ def test_copies_pass_only_if_the_parameters_declare_them(broken_rules):
     assert len(broken["splits.declared"]) == 9
 
 
-def test_every_rule_has_a_planted_fault():
+def test_every_rule_has_a_planted_fault(pictured):
     planted = {"splits.declared", *(rule for rule, _ in FAULTS)}
-    assert {rule.name for rule in picture_rules(LABELS)} == planted
+    assert {
+        rule.name for rule in Gate(Dataset(pictured[0]), pictured[1].split, LABELS).rules()
+    } == planted

@@ -5,8 +5,13 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from whosthat.config.colour import PictureSplit
-from whosthat.data.picture_split import earlier_sides, split_pictures, summarise, write_sides
+from whosthat.config.data import PictureSplit
+from whosthat.data.picture_split import (
+    earlier_splits,
+    split_pictures,
+    summarise_pictures,
+    write_splits,
+)
 from whosthat.errors import WhosthatError
 
 SETTINGS = PictureSplit(seed=0, validation_share=0.2, test_share=0.2)
@@ -75,7 +80,7 @@ def test_shares_hold_in_each_class_and_a_small_class_is_named():
     images = split(rows)
     counts = pd.crosstab(images["label"], images["split"])[["train", "validation", "test"]]
     assert counts.loc[["A", "B", "D"]].to_numpy().tolist() == [[30, 10, 10], [2, 1, 1], [9, 0, 0]]
-    assert summarise(images, manifest(rows))["too_small_to_split"] == ["C", "D"]
+    assert summarise_pictures(images, manifest(rows))["too_small_to_split"] == ["C", "D"]
 
 
 @pytest.mark.parametrize("sides", [["validation", "test"], ["test"], ["validation"]])
@@ -92,26 +97,26 @@ def test_a_leak_between_the_users_folders_stops_or_is_repaired():
         split(rows)
     images = split(rows, settings=REPAIRING)
     assert images["split"][[0, 9, 10]].tolist() == ["train", "train", "test"]
-    assert summarise(images, manifest(rows))["moved_to_repair_leaks"] == ["file-9"]
+    assert summarise_pictures(images, manifest(rows))["moved_to_repair_leaks"] == ["file-9"]
 
 
 def test_an_extra_picture_trains_unless_it_copies_a_withheld_one():
     rows = singles("A", range(10))
     sides = split(rows)["split"]
     images = split([*rows, *singles("A", range(11), "extra")])
-    expected = [*sides, *sides.where(sides == "train", "none"), "train"]
+    expected = [*sides, *sides.where(sides == "train", "unused"), "train"]
     assert images["split"].tolist() == expected
 
 
 def test_the_copied_test_holds_training_pictures_and_is_marked():
     copying = SETTINGS.model_copy(update={"copied": 4})
     images = split(singles("A", range(20)) + singles("B", range(4)), settings=copying)
-    copies = images[images["leaked"]]
+    copies = images[images["role"] == "copied"]
     assert copies["label"].tolist() == list("AAAABB")
-    assert set(images["split"][copies["picture"]]) == {"train"}
+    assert set(images["split"][copies["item"]]) == {"train"}
 
 
 def test_sides_are_remembered_until_the_seed_changes(tmp_path):
-    write_sides(tmp_path / "sides.json", {"ab": "test"}, SETTINGS)
-    assert earlier_sides(tmp_path / "sides.json", REPAIRING) == {"ab": "test"}
-    assert earlier_sides(tmp_path / "sides.json", SETTINGS.model_copy(update={"seed": 1})) == {}
+    write_splits(tmp_path / "sides.json", {"ab": "test"}, SETTINGS)
+    assert earlier_splits(tmp_path / "sides.json", REPAIRING) == {"ab": "test"}
+    assert earlier_splits(tmp_path / "sides.json", SETTINGS.model_copy(update={"seed": 1})) == {}

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 
 import numpy as np
 import onnxruntime
@@ -10,9 +11,9 @@ import pytest
 from support.project import stages_run
 
 from whosthat.config.results import BenchmarkSettings
-from whosthat.data.silhouette_set import SilhouetteSet
-from whosthat.deploy.comparison import int8_verdict
-from whosthat.records.runs import read_record
+from whosthat.data.dataset import Dataset
+from whosthat.deploy.benchmark import int8_verdict
+from whosthat.records import read_record
 
 TIERS = ["moderate", "hard", "nightmare"]
 TESTS = [f"{question}-{tier}" for question in ("familiar", "withheld") for tier in TIERS]
@@ -31,7 +32,7 @@ def test_the_leaderboard_follows_from_the_predictions(finished):
     columns = "run model seed test images classes macro_top1 macro_top5 top1 ci_low ci_high"
     assert " ".join(board.columns) == columns
     board = board.set_index(["run", "test"])
-    for run in ("template", "swift"):
+    for run in ("template", "swift", "scout"):
         assert board.loc[run].index.tolist() == TESTS
         clean = pd.read_parquet(finished.workspace.predictions(run)).query("tier == 'clean'")
         macro = (clean["guess_1"] == clean["label"]).groupby(clean["label"]).mean().mean()
@@ -40,7 +41,7 @@ def test_the_leaderboard_follows_from_the_predictions(finished):
 
 
 def test_the_exported_files_work_with_onnx_runtime_alone(finished):
-    dataset = SilhouetteSet(finished.workspace)
+    dataset = Dataset(finished.workspace)
     rows = dataset.sets("test")["withheld-clean"]
     guesses = {}
     for file, saw_tests in [("silhouette-holdout.onnx", False), ("silhouette.onnx", True)]:
@@ -63,16 +64,18 @@ def test_the_exported_files_work_with_onnx_runtime_alone(finished):
 def test_the_winner_is_the_best_on_validation_data(finished):
     scores = {
         n: sum(read_record(finished.workspace.run(n)).validation.values())
-        for n in ("swift", "template")
+        for n in ("scout", "swift", "template")
     }
     selected, refit = (read_record(finished / "models" / name) for name in ("selected", "refit"))
     assert scores[selected.name] == max(scores.values())
+    assert selected.name == "scout" and selected.recipe.templates  # the model that ships
     assert refit.recipe == selected.recipe
     assert refit.training_images > selected.training_images
 
 
-def test_latency_is_measured_for_both_runtimes_and_batch_sizes(finished):
-    latency = pd.read_csv(finished / "results/latency.csv")
+@pytest.mark.parametrize("model", ["scout", "swift"])
+def test_latency_is_measured_for_both_runtimes_and_batch_sizes(finished, model):
+    latency = pd.read_csv(finished / "results/latency.csv").query("model == @model")
     columns = "model runtime precision batch threads p50_ms p95_ms images_per_s megabytes top1"
     assert " ".join(latency.columns) == columns
     full = latency[latency["precision"] == "fp32"]
@@ -80,8 +83,10 @@ def test_latency_is_measured_for_both_runtimes_and_batch_sizes(finished):
         (runtime, batch) for runtime in ("onnxruntime", "torch") for batch in (1, 64)
     ]
     assert full["top1"].nunique() == 1
-    kept = pd.read_csv(finished / "results/int8.csv")["verdict"].item() == "kept"
-    assert (finished / "models/benchmark/swift.int8.onnx").exists() == kept
+    kept = (
+        pd.read_csv(finished / "results/int8.csv").set_index("model").at[model, "verdict"] == "kept"
+    )
+    assert (finished / f"models/benchmark/{model}.int8.onnx").exists() == kept
     assert ("int8" in set(latency["precision"])) == kept
 
 
@@ -120,19 +125,19 @@ def test_no_process_tried_to_reach_another_machine(finished, tmp_path):
 
 def test_dvc_commands_work_and_a_second_repro_runs_nothing(project):
     assert project.run("git", "status", "--porcelain") == ""
-    (project / "src/whosthat/workspace/.layout.py.swp").write_text("open in an editor")
+    (project / "src/whosthat/.workspace.py.swp").write_text("open in an editor")
     assert "up to date" in project.run("dvc", "repro")
     assert "train@swift" in project.run("dvc", "dag", "--dot")
-    assert re.search(r"withheld-clean.*\n.*swift.json", project.run("dvc", "metrics", "show"))
+    assert re.search(r"(?s)withheld-clean.*\n.*swift.json", project.run("dvc", "metrics", "show"))
     assert "WARNING" not in project.run("dvc", "plots", "show")
     assert "Validation accuracy" in (project / "dvc_plots/index.html").read_text()
 
 
 def test_a_report_change_reruns_only_the_report_and_notes_stay_text(project):
-    template = project / "src/whosthat/report/silhouette/report.html"
+    template = project / "src/whosthat/report/silhouette.html"
     template.write_text(template.read_text().replace("Credits", "Thanks"))
     with project.editing_params() as params:
-        params["report"]["notes"]["swift"] = "<i>new</i>"
+        params["report"]["notes"] = {"swift": "<i>new</i>"}
     assert stages_run(project.run("dvc", "repro")) == {"report"}
     assert "&lt;i&gt;new" in (project / "results/report.html").read_text()
 
@@ -160,14 +165,29 @@ def test_a_new_learning_rate_reruns_only_what_follows_and_the_old_commit_comes_b
     assert "up to date" in project.run("dvc", "status")
 
 
-def test_removing_the_winner_leaves_no_trace_and_releases_the_next_best(project):
+def is_mine(path):
+    return path.is_file() and bool({"notes", "backup"} & {path.stem, path.parent.name})
+
+
+def test_removing_the_winner_removes_only_its_files_and_releases_the_next_best(project):
     winner = read_record(project / "models/selected").name
-    (second,) = {"template", "swift"} - {winner}
+    second = json.loads((project / "results/selection.json").read_text())["ranking"][1]["run"]
     with project.editing_params() as params:
         del params["train"][winner]
-    rerun = stages_run(project.run("dvc", "repro", "release", "leaderboard"))
-    assert rerun == {"select", "leaderboard", "refit", "release"}
-    assert set(pd.read_csv(project / "results/leaderboard.csv")["run"]) == {second}
+    shutil.copytree(project.workspace.run(winner), project.workspace.run("backup"))
+    shutil.copy(project.workspace.scores(winner), project.workspace.scores("backup"))
+    shutil.copy(project.workspace.predictions(winner), project.workspace.predictions("backup"))
+    folders = "results results/scores results/predictions results/metrics models models/runs"
+    folders += " models/runs/swift models/selected models/refit .fingerprints"
+    for folder in folders.split():
+        for name in ("notes.md", "notes.json", "notes.parquet"):
+            (project / folder / name).write_text("[]")
+    mine = {p: p.read_bytes() for p in project.root.glob("[rm.]*/**/*") if is_mine(p)}
+    assert len(mine) == 34
+    output = project.run("dvc", "repro", "release", "leaderboard")
+    assert stages_run(output) == {"select", "leaderboard", "refit", "release", "evaluate@swift"}
+    assert {path: path.read_bytes() for path in mine} == mine and "Warning" not in output
+    assert set(pd.read_csv(project / "results/leaderboard.csv")["run"]) == {"template", "swift"}
     assert not [*project.root.glob(f"*/runs/{winner}"), *project.root.glob(f"results/*/{winner}.*")]
 
     refit = read_record(project / "models/refit")

@@ -4,9 +4,9 @@ import pytest
 
 from whosthat.config.results import EvaluateSettings
 from whosthat.data.shards import Shards, write_shards
-from whosthat.evaluation import classes
+from whosthat.evaluation import scores
+from whosthat.evaluation.leaderboard import twin_species
 from whosthat.evaluation.scores import accuracy_by_iou, confused_pairs, score_tests
-from whosthat.evaluation.twins import twin_species
 from whosthat.metrics import best_temperature, bootstrap_interval, group_interval
 
 PREDICTIONS = pd.DataFrame(
@@ -65,11 +65,11 @@ def test_twins_are_other_species_with_the_same_outline_or_its_mirror_image(tmp_p
 
 
 def test_class_figures_match_a_case_worked_by_hand():
-    by_class = classes.class_scores(PREDICTIONS).set_index("label").to_numpy()
+    by_class = scores.class_scores(PREDICTIONS).set_index("label").to_numpy()
     assert by_class == pytest.approx(np.array([[1, 1 / 3, 0.5, 3], [1 / 3, 1, 0.5, 1]]))
     cells = [["A", "A", 1], ["A", "B", 2], ["B", "B", 1]]
-    assert classes.confusions(PREDICTIONS).to_numpy().tolist() == cells
-    averages = classes.averages(PREDICTIONS).iloc[0]
+    assert scores.confusions(PREDICTIONS).to_numpy().tolist() == cells
+    averages = scores.averages(PREDICTIONS).iloc[0]
     assert averages["macro_precision"] == pytest.approx(2 / 3)
     assert averages["weighted_precision"] == pytest.approx(10 / 12)
     assert averages["calibration_error"] == pytest.approx((0.46 + 0.01) / 2)

@@ -11,16 +11,16 @@ from scipy import ndimage
 from support.photos import photo, subject
 from support.sprites import picture
 
-from whosthat.imaging import parts
+from whosthat.imaging.components import Components
 from whosthat.imaging.decode import read_still
-from whosthat.imaging.shadows import as_noisy, find_shadow
+from whosthat.imaging.segment import as_noisy, segment
 from whosthat.imaging.silhouette import silhouette_of
 
 
 def overlap(content, alpha):
     frame = read_still(content, 512)
     assert as_noisy(frame, 96) is None
-    pair = find_shadow(frame).alpha, alpha
+    pair = segment(frame).alpha, alpha
     found, true = (silhouette_of(Image.merge("LA", (a, a)), 96) < 128 for a in pair)
     return (found & true).sum() / (found | true).sum()
 
@@ -66,7 +66,7 @@ def test_transparency_around_a_window_or_a_caption_hides_nothing(page, ink):
 def test_a_colour_picture_is_never_certainly_a_silhouette():
     for seed in range(8):
         for image in (photo(seed, "blue").convert("RGBA"), subject(seed)):
-            assert not ((shadow := find_shadow(image)) and shadow.certain)
+            assert not ((shadow := segment(image)) and shadow.certain)
             assert as_noisy(image, 96) is None
 
 
@@ -74,7 +74,7 @@ def test_a_dark_part_of_a_flat_drawing_is_no_silhouette():
     drawing = Image.new("RGBA", (384, 384))
     drawing.paste("orange", (0, 0), star(3))
     ImageDraw.Draw(drawing).circle((120, 150), 70, "navy")
-    assert find_shadow(drawing) is None
+    assert segment(drawing) is None
 
 
 @given(
@@ -82,7 +82,7 @@ def test_a_dark_part_of_a_flat_drawing_is_no_silhouette():
 )
 def test_any_pixels_are_taken_without_a_fault(pixels, opaque):
     frame = Image.fromarray(pixels).convert("RGB" if opaque else "RGBA").convert("RGBA")
-    shadow = find_shadow(frame)
+    shadow = segment(frame)
     assert shadow is None or shadow.alpha.getextrema()[1] >= 128
 
 
@@ -90,6 +90,6 @@ def test_any_pixels_are_taken_without_a_fault(pixels, opaque):
 def test_the_figure_is_made_of_whole_connected_parts(shape, seed):
     mask = np.random.default_rng(seed).random(shape) < 0.4
     labels, count = ndimage.label(mask, np.ones((3, 3)))
-    if (figure := parts.Parts(mask).figure()) is not None:
+    if (figure := Components(mask).figure()) is not None:
         assert not (figure & ~mask).any()
         assert set(ndimage.mean(figure, labels, range(1, count + 1))) <= {0, 1}

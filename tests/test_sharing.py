@@ -34,7 +34,7 @@ def test_a_folder_remote_carries_a_study_that_ran_and_ignores_one_that_did_not(p
     study = add_study(project, "pilot-split")
     with project.editing_params(study) as params:
         params["split"]["grouping"] = "hash"
-        del params["train"]["swift"]
+        del params["train"]["swift"], params["train"]["scout"]
     output = project.run("whosthat", "run", "pilot-split")
     assert "commit pipelines/pilot-split/dvc.yaml and pipelines/pilot-split/dvc.lock" in output
     assert "pipelines/pilot-split/results/report.html" in output
@@ -50,7 +50,7 @@ def test_a_folder_remote_carries_a_study_that_ran_and_ignores_one_that_did_not(p
     model = "pipelines/pilot-split/models/silhouette.onnx"
     assert (clone / model).read_bytes() == (project / model).read_bytes()
 
-    assert "5 runs" in clone.run("whosthat", "sync")
+    assert "6 runs" in clone.run("whosthat", "sync")
     assert len(clone.runs(experiment="whosthat-pilot-split")) == 2
     (pulled,), (original,) = clone.runs("swift"), project.runs("swift")
     assert pulled.data.metrics == original.data.metrics
@@ -82,7 +82,7 @@ def test_an_s3_remote_carries_everything_but_the_credentials(project, tmp_path):
         project.run("whosthat", "remote", "s3://pokemon/data", "--endpoint", address)
         clone = push_and_pull(project, tmp_path / "clone")
     clone.run("whosthat", "sync")
-    assert len(clone.runs()) == 3
+    assert len(clone.runs()) == 4
     assert SECRET not in clone.run("git", "log", "--all", "--patch")
     assert SECRET.encode() not in (clone / "mlflow.db").read_bytes()
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
 from whosthat.config.data import SplitSettings
-from whosthat.data.silhouette_set import named_sets
-from whosthat.data.splits import split_images
+from whosthat.data.dataset import named_sets
+from whosthat.data.outline_split import split_outlines
 from whosthat.imaging.silhouette import outline_hash
 
 
@@ -55,7 +55,7 @@ def split(outlines, chosen, order=None):
         for row in clean.itertuples()
         for n in range(3)
     )
-    return split_images(clean, noise, pixels.__getitem__, chosen)
+    return split_outlines(clean, noise, pixels.__getitem__, chosen)
 
 
 def overlap(first, second):
@@ -83,11 +83,11 @@ def test_groups_are_exactly_the_connected_outlines(outlines, grouping):
 @given(collections(), seeds, groupings)
 def test_every_species_trains_and_gives_at_most_one_whole_group(outlines, seed, grouping):
     images = split(outlines, settings(seed, grouping))
-    assert (images.groupby("group")["side"].nunique() == 1).all()
+    assert (images.groupby("group")["parent_split"].nunique() == 1).all()
     trained = images[(images["split"] == "train") & (images["tier"] == "clean")]
     assert set(trained["label"]) == set(images["label"])
-    withheld = images[images["side"] != "train"]
-    assert (withheld["split"] == withheld["side"]).all()
+    withheld = images[images["parent_split"] != "train"]
+    assert (withheld["split"] == withheld["parent_split"]).all()
     assert (withheld.groupby("label")["group"].nunique() == 1).all()
 
 
@@ -96,14 +96,14 @@ def test_a_species_with_several_groups_of_its_own_gives_one(outlines, seed):
     images = split(outlines, settings(seed))
     own = images[images.groupby("group")["label"].transform("nunique") == 1]
     able = own.groupby("label")["group"].nunique().loc[lambda count: count > 1].index
-    assert set(able) <= set(images.loc[images["side"] != "train", "label"])
+    assert set(able) <= set(images.loc[images["parent_split"] != "train", "label"])
 
 
 @given(collections(), seeds)
 def test_nearest_iou_and_far_match_brute_force(outlines, seed):
     clean = split(outlines, settings(seed))[: len(outlines)]
-    for row in clean[clean["side"] != "train"].itertuples():
-        references = clean[(clean["side"] == "train") & (clean["label"] == row.label)].index
+    for row in clean[clean["parent_split"] != "train"].itertuples():
+        references = clean[(clean["parent_split"] == "train") & (clean["label"] == row.label)].index
         nearest = max(overlap(outlines[row.Index][2], outlines[r][2]) for r in references)
         assert row.nearest_iou == nearest < 0.9
         assert row.far == (nearest < 0.75)
@@ -115,7 +115,7 @@ def test_no_image_both_validates_and_tests(outlines, seed):
     validation, test = (named_sets(images, name) for name in ("validation", "test"))
     for first, second in itertools.product(validation.values(), test.values()):
         assert not set(first) & set(second)
-    assert len(test["familiar-mild"]) == (images["side"][: len(outlines)] == "train").sum()
+    assert len(test["familiar-mild"]) == (images["parent_split"][: len(outlines)] == "train").sum()
 
 
 @given(collections(), seeds, st.randoms())
@@ -129,5 +129,5 @@ def test_the_order_of_the_files_does_not_matter(outlines, seed, random):
 
 def test_the_seed_chooses_the_group_and_the_side():
     outlines = [("A", file, base_shape(file)) for file in range(3)]
-    choices = {tuple(split(outlines, settings(seed))["side"][:3]) for seed in range(40)}
+    choices = {tuple(split(outlines, settings(seed))["parent_split"][:3]) for seed in range(40)}
     assert len(choices) == 6

@@ -2,10 +2,13 @@ import json
 import shutil
 
 import numpy as np
+import pytest
 from support.project import flip_byte, kill_tree, stages_run
 from support.servers import free_port, get, mlflow_server, serving
 
-from whosthat.records.runs import CHECKPOINT, read_record
+from whosthat.records import CHECKPOINT, read_record
+from whosthat.tracking.store import NameTaken
+from whosthat.tracking.sync import sync
 
 
 def read_until(process, text):
@@ -57,7 +60,7 @@ def test_the_ui_serves_checkpoints_after_a_move(finished, tmp_path):
 
 def test_reruns_cache_hits_and_racing_syncs_make_no_duplicates(project):
     assert "epoch 1/4" in project.run("dvc", "repro", "--force", "--single-item", "train@swift")
-    assert len(project.runs()) == 3
+    assert len(project.runs()) == 4
 
     project = project.copy(project.root.with_name("bare"))
     (project / "mlflow.db").unlink()
@@ -65,8 +68,8 @@ def test_reruns_cache_hits_and_racing_syncs_make_no_duplicates(project):
         shutil.rmtree(project / folder)
     assert stages_run(project.run("dvc", "repro", "train@swift")) == set()
     racing = [project.start("whosthat", "sync") for _ in range(2)]
-    assert all("3 runs" in process.communicate()[0] for process in racing)
-    assert [run.info.status for run in project.runs()] == ["FINISHED"] * 3
+    assert all("4 runs" in process.communicate()[0] for process in racing)
+    assert [run.info.status for run in project.runs()] == ["FINISHED"] * 4
     assert len(project.mlflow().search_model_versions()) == 1
 
 
@@ -77,7 +80,7 @@ def test_a_deleted_run_stays_deleted_and_a_deleted_experiment_comes_back(project
     assert project.runs("swift") == []
     client.delete_experiment(run.info.experiment_id)
     project.run("whosthat", "sync")
-    assert len(project.runs()) == 3
+    assert len(project.runs()) == 4
 
 
 def test_a_new_export_of_the_same_run_becomes_the_release(project):
@@ -96,8 +99,8 @@ def test_damaged_files_keep_no_other_run_from_mlflow(project):
     (project / "results/scores/template.json").write_text("<<<<<<< HEAD")
     (project / "mlflow.db").unlink()
     assert project.run("whosthat", "sync").count("is left out of MLflow") == 2
-    assert "3 runs" in project.run("whosthat", "sync")
-    assert len(project.runs()) == 3
+    assert "4 runs" in project.run("whosthat", "sync")
+    assert len(project.runs()) == 4
 
 
 def test_a_temporary_experiment_outlives_its_folder(project):
@@ -117,7 +120,7 @@ def test_a_killed_run_is_marked_and_then_resumes_as_the_same_run(project):
     kill_tree(training)
     (run,) = (run for run in project.runs("swift") if run.info.status == "RUNNING")
     assert run.data.metrics["epoch"] >= 2
-    assert not project.workspace.run("swift").exists()
+    assert not any(project.workspace.run("swift").iterdir())
     project.run("whosthat", "sync")
     assert project.mlflow().get_run(run.info.run_id).info.status == "KILLED"
 
@@ -147,8 +150,8 @@ def test_training_outlasts_its_server_and_the_next_sync_delivers_the_run(project
 
     with mlflow_server(project, tmp_path / "server", port):
         assert [run.info.status for run in project.runs(uri=address)] == ["RUNNING"]
-        project.run("whosthat", "sync")
-        assert [run.info.status for run in project.runs(uri=address)] == ["FINISHED"] * 4
+        assert "pallet-town" not in project.run("whosthat", "sync")
+        assert [run.info.status for run in project.runs(uri=address)] == ["FINISHED"] * 5
         (run,) = (
             run for run in project.runs("swift", address) if run.data.params["epochs"] == "12"
         )
@@ -157,3 +160,67 @@ def test_training_outlasts_its_server_and_the_next_sync_delivers_the_run(project
     assert stored.read_bytes() == (project.workspace.run("swift") / CHECKPOINT).read_bytes()
     assert b"pallet-town" not in (tmp_path / "server/server.db").read_bytes()
     assert (project / "mlflow.db").read_bytes() == local
+
+
+@pytest.mark.parametrize("options", [[], ["--temp"]], ids=["workspace", "temp"])
+def test_only_a_repro_moves_the_release(project, options):
+    with project.editing_params() as params:
+        params["train"] = {"template": params["train"]["template"]}
+    before = project.released().version
+    project.run("dvc", "exp", "run", "--name", "worse", *options, "register")
+    sync(project.workspace, None)
+    assert project.released().version == before
+    assert len(project.mlflow().search_model_versions()) == 2
+
+    project.run("dvc", "exp", "apply", "worse")
+    sync(project.workspace, None)
+    assert project.released().version == before
+    assert "release" not in stages_run(project.run("dvc", "repro", "register"))
+    assert project.released().run_id == project.runs("template-refit")[0].info.run_id
+    assert "up to date" in project.run("dvc", "status", "--with-deps", "register")
+
+
+def named(source, folder, name, identifier):
+    project = source.copy(folder)
+    with project.editing_params() as params:
+        params["project"] = {"name": name, "id": identifier}
+    return project
+
+
+def test_projects_on_one_server_keep_their_own_models(finished, tmp_path, monkeypatch):
+    """A database stands in for the server: the test above has a real one."""
+    monkeypatch.chdir(tmp_path)
+    server = f"sqlite:///{tmp_path}/shared.db"
+    first = named(finished, tmp_path / "first", "birds", "one")
+    second = named(finished, tmp_path / "second", "birds", "two")
+    sync(first.workspace, server)
+    version = first.released("birds-silhouette", server).version
+    for experiment in ("", "team"):
+        monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", experiment)
+        with pytest.raises(NameTaken, match=r"another `project.name`"):
+            sync(second.workspace, server)
+    second.env = {"MLFLOW_TRACKING_URI": server}
+    output = second.fail("dvc", "repro", "--force", "--single-item", "train@swift")
+    assert "another project has the name `birds`" in output and "epoch" not in output
+
+    with second.editing_params() as params:
+        params["project"]["name"] = "bees"
+    sync(second.workspace, server)
+    assert len(second.runs(uri=server, experiment="team")) == 4
+    assert second.released("bees-silhouette", server).run_id
+    assert first.released("birds-silhouette", server).version == version
+
+
+def test_a_name_without_an_owner_goes_to_the_project_that_released_it(
+    finished, own, tmp_path, monkeypatch
+):
+    """Release 0.4.1 had no ids."""
+    monkeypatch.chdir(tmp_path)
+    server = f"sqlite:///{tmp_path}/shared.db"
+    sync(named(finished, tmp_path / "old", "whosthat", None).workspace, server)
+    with pytest.raises(NameTaken):
+        sync(named(own, tmp_path / "other", "whosthat", "two").workspace, server)
+    colleague = finished.clone(tmp_path / "colleague")
+    sync(colleague.workspace, server)
+    model = colleague.mlflow(server).get_registered_model("whosthat-silhouette")
+    assert model.tags == {"whosthat.project": "whosthat"}

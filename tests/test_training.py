@@ -6,24 +6,22 @@ import pytest
 import torch
 from support.project import flip_byte
 
-from whosthat.config.training import Augmentation
-from whosthat.deploy.comparison import compare_runtimes
+from whosthat.config.training import OWN_MODELS, Augmentation
+from whosthat.deploy.benchmark import compare_runtimes
 from whosthat.deploy.export import export_run, require_agreement
-from whosthat.deploy.runtime import OnnxModel
+from whosthat.deploy.predictor import OnnxModel
 from whosthat.errors import WhosthatError
+from whosthat.hardware import Hardware
 from whosthat.imaging.preprocess import to_input
-from whosthat.models.catalogue import MODELS
 from whosthat.models.checkpoint import load_checkpoint, read_card
-from whosthat.records.runs import CHECKPOINT, read_record
-from whosthat.training.augment import augment
-from whosthat.training.batches import Batches
-from whosthat.training.checks import check_learning
-from whosthat.training.hardware import Hardware, hardware_for
-from whosthat.training.job import Job, Refit
-from whosthat.training.run import initial_model, train_run
-from whosthat.training.schedule import cosine
-from whosthat.training.selection import merit, validate
-from whosthat.workspace.layout import Workspace
+from whosthat.models.inference import Run, validate
+from whosthat.records import CHECKPOINT, read_record
+from whosthat.training.batches import Batches, augment
+from whosthat.training.distributed import hardware_for
+from whosthat.training.loop import Job, Refit, check_learning
+from whosthat.training.optim import cosine, selection_score
+from whosthat.training.train import resume_path, train_run
+from whosthat.workspace import Workspace
 
 CPU = torch.device("cpu")
 
@@ -39,7 +37,7 @@ def job(dataset, settings_of):
 
 
 def train(job, folder, listener=lambda history: None):
-    train_run(job, initial_model(job), folder, Workspace(folder.with_suffix(".state")), listener)
+    train_run(job, folder, Workspace(folder.with_suffix(".state")), listener)
     return read_record(folder)
 
 
@@ -53,16 +51,15 @@ def interrupt_after_epoch_two(job, folder):
     assert not folder.exists()
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_every_model_trains_reloads_and_exports(job, dataset, tmp_path, model):
+@pytest.mark.parametrize("model", OWN_MODELS["silhouette"])
+def test_every_model_trains_reloads_and_exports(job, prepared, dataset, tmp_path, model):
     record = train(job(model=model, epochs=2), tmp_path / "run")
     loaded, card = load_checkpoint(tmp_path / "run" / CHECKPOINT)
     scores = validate(loaded, dataset, list(record.validation))
     recorded = record.history[record.selected_epoch - 1]
-    rounding = 1e-2 if model == "dinov2" else 1e-5  # it validates on activations kept as float16
-    assert scores == pytest.approx({name: recorded[name] for name in scores}, rel=rounding)
+    assert scores == pytest.approx({name: recorded[name] for name in scores}, rel=1e-5)
 
-    export_run(tmp_path / "run", tmp_path / "model.onnx")
+    export_run(Run.load(prepared.workspace, tmp_path / "run"), tmp_path / "model.onnx")
     assert require_agreement(loaded, tmp_path / "model.onnx", dataset, 1e-3)["same_top1"] == 1
     assert OnnxModel(tmp_path / "model.onnx").metadata["labels"] == card.labels == dataset.labels
 
@@ -71,15 +68,16 @@ def test_every_model_trains_reloads_and_exports(job, dataset, tmp_path, model):
         require_agreement(shifted, tmp_path / "model.onnx", dataset, 1e-3)
 
 
-def test_a_scout_with_templates_is_refitted_and_benchmarked(job, dataset, settings_of, tmp_path):
+def test_a_scout_with_templates_is_refitted_and_benchmarked(job, prepared, settings_of, tmp_path):
+    workspace, dataset = prepared.copy(tmp_path / "project").workspace, job().dataset
     chosen = job(model="scout", views=2, templates=True)
-    record = train(chosen, tmp_path / "run")
+    record = train(chosen, workspace.run("run"))
     assert record.validation["familiar-moderate"] > 0.9  # nine steps teach the network nothing
-    card = read_card(tmp_path / "run" / CHECKPOINT)
-    train(replace(chosen, refit=Refit([0.1], card.temperature, card.blend)), tmp_path / "refit")
+    card = read_card(workspace.run("run") / CHECKPOINT)
+    train(replace(chosen, refit=Refit([0.1], card.temperature, card.fusion)), tmp_path / "refit")
     refit, refit_card = load_checkpoint(tmp_path / "refit" / CHECKPOINT)
-    assert (refit_card, len(refit.matcher.owners)) == (card, len(dataset.silhouettes))
-    rows, _ = compare_runtimes(tmp_path / "run", tmp_path, dataset, settings_of.benchmark, 1e-3)
+    assert (refit_card, len(refit.head.matcher.owners)) == (card, len(dataset.originals))
+    rows, _ = compare_runtimes(workspace, "run", tmp_path, settings_of.benchmark, 1e-3)
     assert len({row["top1"] for row in rows if row["precision"] == "fp32"}) == 1
 
 
@@ -108,7 +106,7 @@ def test_damaged_resume_state_is_not_used(job, tmp_path, capsys):
     assert "resuming" not in capsys.readouterr().out
 
 
-def test_other_parameters_or_data_have_another_fingerprint(job, dataset):
+def test_other_parameters_or_data_have_another_resume_file(job, dataset, tmp_path):
     plain, other_data = job(), copy.copy(dataset)
     other_data.digest = "0"
     tiers = {name: tier.model_copy(update={"occlusions": 0}) for name, tier in plain.tiers.items()}
@@ -118,8 +116,9 @@ def test_other_parameters_or_data_have_another_fingerprint(job, dataset):
         replace(plain, refit=Refit([0.1] * 3, 1)),
         job(torch.bfloat16),
     ]
-    assert plain.fingerprint == job().fingerprint
-    assert len({other.fingerprint for other in [plain, *others]}) == 1 + len(others)
+    workspace = Workspace(tmp_path)
+    assert resume_path(plain, workspace) == resume_path(job(), workspace)
+    assert len({resume_path(other, workspace) for other in [plain, *others]}) == 1 + len(others)
 
 
 def test_training_never_reads_a_test_image_and_a_refit_reads_every_outline(job, dataset, tmp_path):
@@ -130,7 +129,7 @@ def test_training_never_reads_a_test_image_and_a_refit_reads_every_outline(job, 
     assert set(dataset.images["split"].iloc[list(read)]) == {"train", "validation"}
     assert set(dataset.images["split"].iloc[chosen.rows]) == {"train"}
     refit = dataset.images["tier"].iloc[replace(chosen, refit=Refit([0.1], 1)).rows]
-    assert refit.value_counts().to_dict() == {"clean": len(dataset.silhouettes), "hard": 36}
+    assert refit.value_counts().to_dict() == {"clean": len(dataset.originals), "hard": 36}
 
 
 @pytest.mark.parametrize("keep", ["highest-accuracy", "lowest-familiar-loss"])
@@ -138,16 +137,18 @@ def test_the_best_epoch_is_kept_even_if_it_is_not_the_last(job, tmp_path, monkey
     chosen, accuracies, seen = job(keep=keep), iter([0.2, 0.9, 0.5]), []
 
     def scripted(model, dataset, names):
-        seen.append(model[0].weight.detach().clone())
+        seen.append(model.encoder[0].weight.detach().clone())
         accuracy = next(accuracies)
         pairs = [("macro_top1", accuracy), ("loss", 1 - accuracy)]
         return {f"val/{name}/{key}": value for name in names for key, value in pairs}
 
-    monkeypatch.setattr("whosthat.training.trainer.validate", scripted)
+    monkeypatch.setattr("whosthat.training.loop.validate", scripted)
     record = train(chosen, tmp_path / "run")
     assert record.selected_epoch == 2
-    assert merit(record.history[1], chosen.recipe) > merit(record.history[2], chosen.recipe)
-    assert torch.equal(load_checkpoint(tmp_path / "run" / CHECKPOINT)[0][0].weight, seen[1])
+    assert selection_score(record.history[1], chosen.recipe) > selection_score(
+        record.history[2], chosen.recipe
+    )
+    assert torch.equal(load_checkpoint(tmp_path / "run" / CHECKPOINT)[0].encoder[0].weight, seen[1])
 
 
 @pytest.mark.parametrize(("weight", "message"), [(float("nan"), "not finite"), (0, "memorise")])
@@ -164,7 +165,6 @@ def test_a_diverging_run_leaves_nothing(job, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
 def test_asking_for_a_missing_gpu_is_explained(job):
     with pytest.raises(WhosthatError, match="device: cpu"), hardware_for(job(device="cuda").recipe):
         pass

@@ -14,22 +14,23 @@ from support.photos import photo
 from support.project import REPOSITORY, Project, small_params, stages_run
 from support.sprites import picture
 
-from whosthat.config.loading import load_params
+from whosthat.config.data import TrialSplit
+from whosthat.config.params import load_params
 from whosthat.config.results import EvaluateSettings
-from whosthat.config.trials import TrialSplit
+from whosthat.data.dataset import Dataset
+from whosthat.data.outline_split import barred, new_species
 from whosthat.data.shards import Shards
-from whosthat.data.silhouette_set import SilhouetteSet
-from whosthat.data.trial_splits import barred, new_species
+from whosthat.data.validate import Gate
+from whosthat.deploy.enrol import enrol
 from whosthat.deploy.export import export_run
-from whosthat.deploy.runtime import OnnxModel
+from whosthat.deploy.few_shot import references_and_queries
+from whosthat.deploy.predictor import OnnxModel
 from whosthat.errors import WhosthatError
-from whosthat.evaluation.comparisons import differences
-from whosthat.evaluation.new_species import references_and_queries
+from whosthat.evaluation.compare import differences
 from whosthat.identify import Identifier
-from whosthat.imaging.subject import subject_of
-from whosthat.project.enrolling import enrol
-from whosthat.records.runs import read_record
-from whosthat.validation.silhouettes import splits_table
+from whosthat.imaging.segment import subject_of
+from whosthat.models.inference import Run
+from whosthat.records import read_record
 from whosthat.vlm.parsing import NameParser
 
 SCOUT = {"model": "scout", "epochs": 1, "steps_per_epoch": 40, "batch_size": 16, "lr": 0.003}
@@ -58,14 +59,16 @@ def tried(once, finished):
             params["trials"] = TRIALS
         (folder / "run.log").write_text(project.run("dvc", "repro"))
         export_run(
-            project.workspace.trials().run("few"), folder / "few.onnx", {"sure_above": [0.5] * 9}
+            Run.load(project.workspace, project.workspace.trials().run("few")),
+            folder / "few.onnx",
+            {"sure_above": [0.5] * 9},
         )
 
     return Project(once("tried", run) / "project")
 
 
 def split_of(project, name):
-    return SilhouetteSet(project.workspace.on_split(name))
+    return Dataset(project.workspace.on_split(name))
 
 
 def table(project, name):
@@ -85,8 +88,8 @@ def test_a_left_out_style_only_tests(tried):
     dataset = split_of(tried, "drawn")
     images, is_drawn = dataset.images, dataset.images["id"].str.contains("dream-world")
     assert set(images.loc[is_drawn, "split"]) <= {"test", "unused"}
-    assert is_drawn[images["side"] == "test"].all()
-    assert (images.query("side == 'test'")["nearest_iou"] < 0.9).all()
+    assert is_drawn[images["parent_split"] == "test"].all()
+    assert (images.query("parent_split == 'test'")["nearest_iou"] < 0.9).all()
     assert len(dataset.sets("test")["withheld-clean"]) > 6
     assert len(dataset.sets("validation")["withheld-clean"]) > 0
 
@@ -110,15 +113,18 @@ def test_two_draws_of_new_species_share_none():
 
 
 @pytest.mark.parametrize("tier", ["clean", "hard"])
-def test_the_gate_sees_a_left_out_image_in_training(tried, tier):
+def test_the_gate_sees_a_left_out_image_in_training(tried, settings_of, tier):
     dataset = copy.copy(split_of(tried, "new"))
-    left_out = barred(dataset.silhouettes.manifest, TrialSplit(new_species=3), 0)
-    assert splits_table(dataset, left_out)["barred_uses"].sum() == 0
-    assert splits_table(dataset)["training_images"].min() == 0  # undeclared, it is a fault
+    left_out = barred(dataset.originals.manifest, TrialSplit(new_species=3), 0)
+    gate = Gate(dataset, settings_of.split, barred=left_out)
+    assert gate.splits_table()["barred_uses"].sum() == 0
+    assert (
+        Gate(dataset, settings_of.split).splits_table()["training_images"].min() == 0
+    )  # undeclared, it is a fault
     dataset.images = dataset.images.copy()
     row = dataset.images.query("split == 'unused' and tier == @tier").index[0]
     dataset.images.loc[row, "split"] = "train"
-    assert splits_table(dataset, left_out)["barred_uses"].sum() == 1
+    assert gate.splits_table()["barred_uses"].sum() == 1
 
 
 def test_the_tables_agree_with_the_leaderboard(tried):
@@ -228,7 +234,7 @@ def test_enrol_names_what_is_wrong_and_writes_nothing(tried, tmp_path):
         "cannot enrol .*cut.png": ("New", [good, tmp_path / "cut.png"], model, out),
         "plain background": ("New", [tmp_path / "photo.jpg"], model, out),
         "exists": ("New", [good], model, model),
-        "cannot take new species": ("New", [good], tried / "models/silhouette.onnx", out),
+        "cannot take new species": ("New", [good], tried / "models/benchmark/swift.onnx", out),
     }
     for message, (name, images, source, target) in cases.items():
         with pytest.raises(WhosthatError, match=message):

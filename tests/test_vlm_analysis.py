@@ -11,13 +11,12 @@ from whosthat.config.vlm import ProbeSettings
 from whosthat.data.species import species_names
 from whosthat.vlm import naming
 from whosthat.vlm.confusion import confusion_rank, rank_table
-from whosthat.vlm.geometry import lookalikes, neighbours
-from whosthat.vlm.labels import labelled
+from whosthat.vlm.gallery import labelled
 from whosthat.vlm.parsing import NameParser
 from whosthat.vlm.probes import Probes
 from whosthat.vlm.retrieval import chosen, retrieval_by_layer
-from whosthat.vlm.space import Vectors, cosines
-from whosthat.vlm.steering import Push, random_like
+from whosthat.vlm.space import Vectors, cosines, lookalikes, neighbours
+from whosthat.vlm.steering import Intervention, random_like
 
 NAMES = list(species_names(REPOSITORY / "data/species.csv").values())
 ANSWERS = {
@@ -156,7 +155,7 @@ def test_neighbours_and_pooled_lookalikes(vectors):
 
 def test_steering_vectors_and_their_random_control_have_one_length(vectors):
     centred, standardised = (
-        Push(k, 1, 3).vectors(vectors, [2, 5]) for k in ("centred", "standardised")
+        Intervention(k, 1, 3).vectors(vectors, [2, 5]) for k in ("centred", "standardised")
     )
     np.testing.assert_allclose(centred, 3 * (vectors.high[[2, 5], 1] - vectors.high[:, 1].mean(0)))
     for other in (standardised, random_like(centred, 0)):

@@ -9,10 +9,12 @@ import pytest
 from support.sprites import svg
 from typer.testing import CliRunner
 
+from whosthat import hardware
 from whosthat.cli import app
 from whosthat.errors import WhosthatError
-from whosthat.records.bundles import Bundle
+from whosthat.storage import Bundle
 from whosthat.tracking.sync import sync
+from whosthat.vlm.index import SpeciesIndex
 
 
 def command(project, monkeypatch, *arguments):
@@ -40,7 +42,7 @@ def test_every_run_sits_the_models_subset_of_the_leaderboard(probed):
     board = pd.read_csv(probed / "results/leaderboard.csv")
     (test,) = set(board.loc[board["model"] == "vlm", "test"])
     subset = board[board["test"] == test].set_index("run")
-    assert sorted(subset.index) == ["swift", "template", "vlm-probe", "vlm-zero-shot"]
+    assert sorted(subset.index) == ["scout", "swift", "template", "vlm-probe", "vlm-zero-shot"]
     assert set(subset["images"]) == {int(test.rpartition("-")[2])}
 
 
@@ -55,7 +57,7 @@ def test_mlflow_is_rebuilt_with_metrics_by_layer_vectors_and_probes(probed, tmp_
     (project / "mlflow.db").unlink()
     for folder in ("mlruns", ".whosthat"):
         shutil.rmtree(project / folder)
-    assert sync(project.workspace, None) == sync(project.workspace, None) == 4
+    assert sync(project.workspace, None) == sync(project.workspace, None) == 5
     (run,), client = project.runs("vlm"), project.mlflow()
     history = client.get_metric_history(run.info.run_id, "by_layer/probe/species")
     layers = pd.read_csv(project / "results/vlm/layers.csv")
@@ -92,3 +94,30 @@ def test_steer_prints_both_answers(probed, monkeypatch):
 def test_without_vectors_the_command_that_makes_them_is_named(finished, monkeypatch):
     with pytest.raises(WhosthatError, match="dvc repro vlm-retrieval"):
         command(finished, monkeypatch, "lookalike", "cat.jpg")
+
+
+def test_a_study_needs_no_silhouette_settings(probed, tmp_path):
+    project = probed.copy(tmp_path / "alone")
+    with project.editing_params() as params:
+        for key in set(params) - {"fetch", "vlm"}:
+            del params[key]
+        del params["vlm"]["silhouettes"], params["vlm"]["own"]
+    for name in ("data/silhouettes", "data/noise", "data/split", "models/runs"):
+        shutil.rmtree(project / name)
+    for name in ("report.html", "leaderboard.csv"):
+        (project / "results" / name).unlink()
+    project.write_definition()
+    stages = project.run("dvc", "stage", "list", "--name-only").split()
+    others = {stage for stage in stages if not stage.startswith("vlm-")}
+    assert others == {"fingerprint", "fetch", "ingest", "report", "register"}
+    project.run("dvc", "repro", "--single-item", "fingerprint", "report")
+    assert "Which layer knows the species?" in (project / "results/report.html").read_text()
+    assert not (project / "data/vlm/vectors/own-cat").exists()
+
+
+def test_device_cpu_holds_for_the_commands_too(probed, tmp_path, monkeypatch):
+    project = probed.copy(tmp_path / "project")
+    with project.editing_params() as params:
+        params["vlm"]["model"]["device"] = "cpu"
+    monkeypatch.setattr(hardware, "_gpu_fault", lambda index: None)  # as if there were a GPU
+    assert SpeciesIndex([project.root]).vlm.device.type == "cpu"

@@ -14,8 +14,7 @@ from support.sprites import picture
 
 from whosthat.identify import Identifier
 from whosthat.web.app import UPLOAD_LIMIT
-from whosthat.web.backstage import Backstage
-from whosthat.web.quiz import Quiz
+from whosthat.web.state import AppState, Quiz
 
 SHADOW = black_on_transparent(picture(4, 0).getchannel("A"), np.random.default_rng(0))
 SEND = """([kind, text]) => {
@@ -88,11 +87,11 @@ def test_only_its_own_assets_are_served_and_only_under_its_own_name(address):
 
 def test_the_quiz_takes_names_however_they_are_typed(finished, monkeypatch):
     monkeypatch.chdir(finished.root)
-    backstage, model = Backstage(None), Identifier().models["silhouette"]
+    state, model = AppState(None), Identifier().models["silhouette"]
     typings = {"Mr. Mime": ["mr mime", " MRMIME "], "Nidoran♀": ["nidoran", "Nidoran female"]}
     for label, typed in (typings | {"Farfetch’d": ["farfetch'd"], "Flabébé": ["flabebe"]}).items():
         model.card["labels"][0] = label
-        quiz = Quiz(model, backstage.artwork, backstage.quiz.tiers)
+        quiz = Quiz(model, state.artwork, state.quiz.tiers)
         quiz.species = [(label, 1)]
         assert all(quiz.reveal(1, "clean", name)["right"] for name in typed)
         assert not any(quiz.reveal(1, "clean", name)["right"] for name in ("", "nidoran m", "mime"))

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from whosthat import telemetry
 from whosthat.errors import reporting_failures
+from whosthat.system import disable_telemetry, limit_threads
 
 app = typer.Typer(
     help="Who's that Pokémon? Ask the models, reproduce them, and bring your images.",
@@ -30,8 +30,8 @@ def run(
     study: Annotated[str | None, typer.Argument(help="A folder under pipelines/.")] = None,
 ) -> None:
     """Reproduce the default pipeline, or a study."""
-    from whosthat.project.repository import default_pipeline
-    from whosthat.project.reproduce import reproduce
+    from whosthat.pipeline.repository import default_pipeline
+    from whosthat.pipeline.reproduce import reproduce
 
     reproduce(default_pipeline(), study and study.removeprefix("pipelines/").rstrip("/"))
 
@@ -39,9 +39,9 @@ def run(
 @app.command()
 def identify(images: Images, model: Model = None, top: Top = 3, json: JsonLines = False) -> None:
     """Name the species in silhouettes and colour pictures."""
-    from whosthat.project.identifying import identify
+    from whosthat.identify import print_answers
 
-    sys.exit(0 if identify(images, model, top, json) else 1)
+    sys.exit(0 if print_answers(images, model, top, json) else 1)
 
 
 @app.command()
@@ -52,7 +52,7 @@ def enrol(
     out: Annotated[Path | None, typer.Option(help="[default: silhouette-NAME.onnx]")] = None,
 ) -> None:
     """Add a species to the released silhouette model, in a new file and without training."""
-    from whosthat.project.enrolling import enrol
+    from whosthat.deploy.enrol import enrol
 
     enrol(name, images, model, out)
 
@@ -64,7 +64,8 @@ def serve(
     model: Model = None,
 ) -> None:
     """Serve a web page: identify, quiz and look-alikes."""
-    from whosthat.project.serving import serve
+    limit_threads()
+    from whosthat.web.app import serve
 
     serve(host, port, model)
 
@@ -77,7 +78,8 @@ def lookalike(
     space: Literal["standardised", "raw", "controlled"] = "standardised",
 ) -> None:
     """Rank the species that any picture resembles. Several pictures are also pooled."""
-    from whosthat.project.probing import lookalike
+    limit_threads()
+    from whosthat.vlm.index import lookalike
 
     sys.exit(0 if lookalike(images, space, top, json) else 1)
 
@@ -93,7 +95,8 @@ def steer(
     tokens: Annotated[int, typer.Option(min=1, max=1000)] = 40,
 ) -> None:
     """Answer a prompt with and without a species' vector. Defaults are the pipeline's choices."""
-    from whosthat.project.probing import steer
+    limit_threads()
+    from whosthat.vlm.index import steer
 
     steer(species, prompt, prefill, tokens, (kind, layer, strength))
 
@@ -107,7 +110,7 @@ def audit(
     ] = None,
 ) -> None:
     """Find duplicates, leaks and unreadable images. Exits with 1 on a leak."""
-    from whosthat.project.audit import audit
+    from whosthat.report.audit import audit
 
     sys.exit(0 if audit(folder, page, json) else 1)
 
@@ -122,7 +125,7 @@ def init(
     """Create a DVC project: the Pokémon pipeline, or one for your own labelled images."""
     import shlex
 
-    from whosthat.project.starting import start_pokemon, start_project
+    from whosthat.pipeline.project import start_pokemon, start_project
 
     if images is None:
         start_pokemon(folder)
@@ -133,13 +136,25 @@ def init(
 
 
 @app.command()
+def upgrade() -> None:
+    """Bring a project from `whosthat init` to the installed release."""
+    from whosthat.pipeline import project
+    from whosthat.pipeline.repository import default_pipeline
+
+    notes = project.upgrade(default_pipeline())
+    print(*notes, "Now run `dvc repro`, and commit." if notes else "It is up to date.", sep="\n")
+
+
+@app.command()
 def ui(
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    port: Annotated[
+        int | None, typer.Option(min=1, max=65535, help="[default: the first free one from 5000]")
+    ] = None,
     host: Annotated[str, typer.Option(help="Inside a container: 0.0.0.0.")] = "127.0.0.1",
 ) -> None:
     """Sync the runs, and serve MLflow's UI on loopback."""
-    from whosthat.project.repository import default_pipeline
-    from whosthat.project.viewer import serve_ui
+    from whosthat.pipeline.repository import default_pipeline
+    from whosthat.pipeline.ui import serve_ui
 
     serve_ui(default_pipeline(), host, port)
 
@@ -147,8 +162,8 @@ def ui(
 @app.command()
 def sync() -> None:
     """Deliver runs to MLFLOW_TRACKING_URI, or else to mlflow.db."""
-    from whosthat.project.repository import default_pipeline
-    from whosthat.project.viewer import sync_all
+    from whosthat.pipeline.repository import default_pipeline
+    from whosthat.pipeline.ui import sync_all
     from whosthat.tracking.store import server_uri
 
     print(f"MLflow is up to date with {sync_all(default_pipeline(), server_uri())} runs.")
@@ -160,8 +175,7 @@ def remote(
     endpoint: Annotated[str | None, typer.Option(help="An S3 server other than AWS.")] = None,
 ) -> None:
     """Choose where `dvc push` and `dvc pull` go."""
-    from whosthat.project.remote import set_remote
-    from whosthat.project.repository import default_pipeline
+    from whosthat.pipeline.repository import default_pipeline, set_remote
 
     set_remote(default_pipeline().root, url, endpoint)
     print("The remote is set. Commit .dvc/config, then run `dvc push`.")
@@ -170,8 +184,8 @@ def remote(
 @app.command()
 def repair() -> None:
     """Find damaged data, so that DVC fetches or makes it again."""
-    from whosthat.project import repair as repairing
-    from whosthat.project.repository import default_pipeline, pipelines_in_use
+    from whosthat.pipeline import repair as repairing
+    from whosthat.pipeline.repository import default_pipeline, pipelines_in_use
 
     pipelines = pipelines_in_use(default_pipeline())
     damaged = [path for pipeline in pipelines for path in repairing.repair(pipeline)]
@@ -184,17 +198,16 @@ def repair() -> None:
 def species() -> None:
     """Write data/species.csv again, from @pkmn/dex."""
     from whosthat.data.pokedex import species_table
-    from whosthat.project.repository import default_pipeline
-    from whosthat.records.files import write_csv
-    from whosthat.workspace.publishing import publishing
+    from whosthat.pipeline.repository import default_pipeline
+    from whosthat.storage import atomic_write, write_csv
 
-    with publishing(default_pipeline().species_table) as (draft,):
+    with atomic_write(default_pipeline().species_table) as (draft,):
         write_csv(draft, table := species_table())
     print(f"Wrote {len(table):,} species.")
 
 
 def main() -> None:
-    telemetry.switch_off()
+    disable_telemetry()
     with reporting_failures():
         try:
             app()

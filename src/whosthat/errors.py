@@ -1,5 +1,7 @@
 """Failures that commands show as one message instead of a traceback."""
 
+from __future__ import annotations
+
 import errno
 import sys
 from collections.abc import Iterator

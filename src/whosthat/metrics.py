@@ -4,6 +4,18 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
+GUESSES = 5
+
+
+def ranked_guesses(scores: np.ndarray) -> np.ndarray:
+    """(images, classes) to the indexes of each image's best few classes."""
+    return np.argsort(-scores, axis=-1, kind="stable")[:, :GUESSES].copy()
+
+
+def guess_columns(ranked: np.ndarray, labels: list[str]) -> dict[str, np.ndarray]:
+    names = np.array(labels, dtype=object)[ranked]
+    return {f"guess_{place}": column for place, column in enumerate(names.T, start=1)}
+
 
 def class_accuracies(hits: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """One accuracy for each class that has images."""
@@ -63,7 +75,7 @@ def group_interval(
         right, drawn = np.bincount(classes, weights * hits), np.bincount(classes, weights)
         means.append(np.mean(right[drawn > 0] / drawn[drawn > 0]))
     low, high = np.quantile(means, [0.025, 0.975])
-    # Resampling finds no doubt in a small test without a mistake. Wilson's interval does.
+    # Resampling finds no uncertainty in a small test without a mistake. Wilson's interval does.
     floor, ceiling = wilson(macro_accuracy(hits, labels), count)
     return float(min(low, floor)), float(max(high, ceiling))
 
@@ -71,12 +83,12 @@ def group_interval(
 def best_temperature(logits: np.ndarray, targets: np.ndarray) -> float:
     """The divisor of the logits that gives the lowest log loss.
 
-    As in Platt's method, the targets keep a little doubt: a few right answers prove no certainty.
+    As in Platt's method, the targets are smoothed a little: a few right answers prove no certainty.
     """
-    doubt, rows = 1 / (len(targets) + 2), np.arange(len(targets))
+    smoothing, rows = 1 / (len(targets) + 2), np.arange(len(targets))
 
     def loss(exponent: float) -> float:
         logs = log_softmax(logits.astype(np.float64) / np.exp(exponent), axis=1)
-        return -float((1 - doubt) * logs[rows, targets].mean() + doubt * logs.mean())
+        return -float((1 - smoothing) * logs[rows, targets].mean() + smoothing * logs.mean())
 
     return round(float(np.exp(minimize_scalar(loss, bounds=(-4, 4), method="bounded").x)), 4)

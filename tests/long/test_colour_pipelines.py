@@ -6,7 +6,7 @@ from ruamel.yaml import YAML
 from support.photos import class_folders, photo, save
 from support.project import REPOSITORY, Project, stages_run
 
-from whosthat.records.runs import read_record
+from whosthat.records import read_record
 
 pytestmark = pytest.mark.long
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from whosthat.records.runs import read_record
+from whosthat.records import read_record
 
 pytestmark = pytest.mark.long
 SEEDS = range(4)

@@ -25,7 +25,7 @@ def test_the_base_install_from_a_wheel_is_small_and_identifies(finished, tmp_pat
     shell = Project(tmp_path)
     shell.run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", REPOSITORY)
     whosthat = installed(shell, next(tmp_path.glob("*.whl"))) / "whosthat"
-    megabytes = int(shell.run("du", "--summarize", "--block-size=1MB", "env").split()[0])
+    megabytes = int(shell.run("du", "-sk", "env").split()[0]) * 1024 // 10**6
     print(f"The base install takes {megabytes} MB.")
     assert megabytes < 300 and not list(tmp_path.glob("env/lib/*/site-packages/torch"))
     (tmp_path / "a.svg").write_bytes(svg(4))
@@ -47,15 +47,16 @@ def test_init_from_a_git_url_runs_every_stage_of_the_default_pipeline(params, tm
     project = Project(tmp_path / "project")
     save_tiny("smolvlm", project / "tiny")
     with project.editing_params() as shipped:
-        assert shipped == YAML().load(REPOSITORY / "params.yaml")
-        shipped.update(params | {"vlm": small_section("tiny")})
+        own = {"project": shipped["project"]}
+        assert shipped == dict(YAML().load(REPOSITORY / "params.yaml")) | own
+        shipped.update(params | own | {"vlm": small_section("tiny")})
         shipped["colour"]["train"]["dinov2"]["size"] = 28
     (project / "cat").mkdir()
     (project / "cat/a.svg").write_bytes(svg(4))
     dvc = commands / "python", "-m", "dvc"
     project.env = {"PATH": f"{commands}:{os.environ['PATH']}"}
     assert {"release", "colour-release", "vlm-summary"} < stages_run(project.run(*dvc, "repro"))
-    assert stages_run(project.run(*dvc, "repro")) == {"inputs"}
+    assert stages_run(project.run(*dvc, "repro")) == set()
     assert "Charmander" in project.run(commands / "whosthat", "identify", "cat")
     assert str(tmp_path) not in (project / "dvc.yaml").read_text()
-    assert len(project.runs("vlm")) == 1
+    assert len(project.runs("vlm", experiment="project")) == 1

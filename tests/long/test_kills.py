@@ -37,7 +37,7 @@ def undisturbed(project, **changes):
     seconds = time.monotonic() - started
     process.communicate()
     assert process.returncode == 0
-    return project.locked_hashes()["models/runs/swift"], seconds
+    return project.locked_hashes()["models/runs/swift/record.json"], seconds
 
 
 def test_twenty_kills_each_resume_to_the_same_weights(project, tmp_path):
@@ -61,7 +61,7 @@ def test_twenty_kills_each_resume_to_the_same_weights(project, tmp_path):
         resumed = int(re.search(r"resuming after epoch (\d+)", output)[1])
         assert resumed in (announced, announced + 1)  # an epoch is saved before it is announced
         assert epochs_in(output) == list(range(resumed + 1, EPOCHS + 1))
-        assert victim.locked_hashes()["models/runs/swift"] == expected
+        assert victim.locked_hashes()["models/runs/swift/record.json"] == expected
         assert [run.info.status for run in victim.runs("swift")] == ["FINISHED"] * 2
         shutil.rmtree(victim.root)
 
@@ -84,4 +84,4 @@ def test_a_distributed_run_resumes_even_if_only_dvc_was_killed(project, tmp_path
     process.kill()
     assert EPOCHS not in epochs_in(process.communicate()[0])  # the workers did not carry on
     assert "resuming after epoch" in project.run(*REPRO)
-    assert project.locked_hashes()["models/runs/swift"] == expected
+    assert project.locked_hashes()["models/runs/swift/record.json"] == expected

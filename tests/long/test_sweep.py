@@ -2,6 +2,7 @@ import csv
 import io
 
 import pytest
+from support.project import stages_run
 
 pytestmark = pytest.mark.long
 RATES = ["0.001", "0.002", "0.008"]
@@ -22,3 +23,15 @@ def test_a_queued_sweep_shows_in_dvc_and_in_mlflow(project):
         score = runs[rate].data.metrics["test/withheld-clean/macro_top1"]
         assert score == float(row["results/metrics/swift.json:withheld-clean"])
         assert len(project.mlflow().list_artifacts(runs[rate].info.run_id)) == 2
+
+
+def test_a_queued_experiment_runs_its_own_code_and_leaves_the_release(project):
+    before, scout = project.released().version, project / "src/whosthat/models/scout.py"
+    scout.write_text(scout.read_text().replace("256, 16.0", "256, 12.0"))
+    project.run("dvc", "exp", "run", "--queue", "--name", "cooler")
+    project.run("git", "checkout", "src")
+    project.run("dvc", "exp", "run", "--run-all")
+    assert len(project.runs("scout")) == 2 and project.released().version == before
+    project.run("dvc", "exp", "apply", "cooler")
+    assert not stages_run(project.run("dvc", "repro"))
+    assert project.released().version != before

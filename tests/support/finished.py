@@ -1,14 +1,11 @@
 """Projects that several test modules read: one on a user's images, and one with the vlm stages."""
 
-from importlib import import_module
-
 import pytest
 
 from support.photos import class_folders, photo, save, state_of
 from support.project import Project
-from whosthat.config.loading import load_params
-from whosthat.config.stages import as_text, for_sections, read_stages
-from whosthat.stages.__main__ import module_of
+from whosthat.config.params import load_params
+from whosthat.stages import run_stage
 
 STAGES = "vectors own:cat baselines retrieval naming likelihood steering probes"
 STAGES += " silhouettes:vlm-zero-shot silhouettes:vlm-probe summary"
@@ -51,13 +48,13 @@ def probed(once, finished):
         project = finished.copy(folder / "project")
         with project.editing_params() as params:
             params["vlm"] = small_section(model)
-        (project / "dvc.yaml").write_text(as_text(for_sections(read_stages(), params)))
+        project.write_definition()
         for seed in range(2):
             save(photo(seed), project / f"cat/{seed}.jpg")
         params = load_params(project.workspace.params)
         for stage, *names in (entry.split(":") for entry in STAGES.split()):
-            import_module(module_of(f"vlm-{stage}")).run(project.workspace, params.vlm, *names)
+            run_stage(project.workspace, params, f"vlm-{stage}", *names)
         for stage in ("leaderboard", "report"):
-            import_module(module_of(stage)).run(project.workspace, params)
+            run_stage(project.workspace, params, stage)
 
     return Project(once("probed", run) / "project")

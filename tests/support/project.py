@@ -11,14 +11,15 @@ from pathlib import Path
 import psutil
 from ruamel.yaml import YAML
 
-from whosthat.config.stages import as_text, for_sections, read_stages
-from whosthat.data.npm import integrity_of
-from whosthat.telemetry import OPT_OUTS
+from whosthat.config.params import load_params
+from whosthat.data.downloads import integrity_of
+from whosthat.pipeline.definition import write_definition
+from whosthat.system import OPT_OUTS
 from whosthat.tracking.store import sqlite_uri
-from whosthat.workspace.layout import Workspace
+from whosthat.workspace import Workspace
 
 REPOSITORY = Path(__file__).parents[2]
-COPIED = [".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore"]
+COPIED = [".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore", "constraints.txt"]
 COPIED += [".gitattributes", ".dvc/plots/by_run.json", "data/species.csv"]
 # MLflow keeps quiet when it sees a test run or CI, which would hide a missing opt-out.
 NOT_INHERITED = ("MLFLOW_", "DVC_", "AWS_", "PYTEST_", "GIT_DIR", "CI", "GITHUB_ACTIONS", *OPT_OUTS)
@@ -30,7 +31,9 @@ def small_params(package):
     del params["colour"], params["vlm"]
     params["silhouettes"]["size"] = 48
     swift = {"epochs": 4, "steps_per_epoch": 12, "batch_size": 32, "lr": 0.004}
-    params["train"] = {"template": {"model": "template"}, "swift": params["train"]["swift"] | swift}
+    scout = {"epochs": 1, "steps_per_epoch": 40, "batch_size": 16}  # the model that ships
+    params["train"]["swift"] |= swift
+    params["train"]["scout"] |= scout
     params["evaluate"]["resamples"] = 200
     params["benchmark"]["seconds"] = 0.03
     return params
@@ -62,7 +65,15 @@ def kill_tree(process):
 
 
 def stages_run(output):
-    return set(re.findall(r"Running stage '(?:[^':]*:)?([^']+)'", output))
+    """Without the two that make no output of the pipeline's, and run on most changes."""
+    found = set(re.findall(r"Running stage '(?:[^':]*:)?([^']+)'", output))
+    return found - {"fingerprint", "register"}
+
+
+def on_one_core():
+    """For `preexec_fn`. macOS cannot pin a process."""
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
 
 def flip_byte(path, position=100):
@@ -89,12 +100,15 @@ class Project:
             (root / name).parent.mkdir(exist_ok=True)
             shutil.copyfile(REPOSITORY / name, root / name)
         YAML().dump(params, root / "params.yaml")
-        (root / "dvc.yaml").write_text(as_text(for_sections(read_stages(), params)))
         project = cls(root)
+        project.write_definition()
         if git:
             project.run("git", "init", "--quiet", "--initial-branch=main")
             project.commit("Start")
         return project
+
+    def write_definition(self):
+        write_definition(self.workspace, load_params(self.workspace.params))
 
     def copy(self, root):
         shutil.copytree(self.root, root, symlinks=True)
@@ -148,7 +162,12 @@ class Project:
 
     def locked_hashes(self):
         stages = YAML(typ="safe").load(self / "dvc.lock")["stages"]
-        return {out["path"]: out["md5"] for stage in stages.values() for out in stage["outs"]}
+        return {
+            out["path"]: out["md5"] for stage in stages.values() for out in stage.get("outs", [])
+        }
+
+    def released(self, name="whosthat-silhouette", uri=None):
+        return self.mlflow(uri).get_model_version_by_alias(name, "released")
 
     def mlflow(self, uri=None):
         from mlflow import MlflowClient

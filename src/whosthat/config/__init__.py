@@ -1,1 +1,1 @@
-"""Typed parameters, split so that a change to one module reruns only the stages that use it."""
+"""Typed parameters. A stage imports the sections that it reads, and reruns when they change."""

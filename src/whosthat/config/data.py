@@ -1,10 +1,19 @@
-"""Parameters of the stages from `fetch` to `split`."""
+"""Parameters of the stages up to the gate."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from whosthat.config.base import Name, Section, Seed, Share
+
+RAW = "data/raw"
+UNSEEN, COPIED = "unseen", "copied"  # the tests of colour pictures
+COPIED_LEAKED = "copied-leaked"
+
+
+def marked(test: str) -> str:
+    """A test's name, for places that have no room for a `leaked` column."""
+    return COPIED_LEAKED if test == COPIED else test
 
 
 def _ascending(span: tuple[float, float]) -> tuple[float, float]:
@@ -63,3 +72,37 @@ class SplitSettings(Section):
     group_iou: float = Field(gt=0, le=1)
     far_iou: Share
     validation_share: float = Field(gt=0, lt=1)
+
+
+class PictureSettings(Section):
+    images: str = Field(min_length=1)  # RAW, or a folder of class folders
+    size: int = Field(ge=32, le=1024)
+    extra_sources: list[Name] = Field(default_factory=list)
+
+
+class PictureSplit(Section):
+    seed: Seed
+    validation_share: float = Field(gt=0, lt=1)
+    test_share: float = Field(gt=0, lt=1)
+    leaks: Literal["stop", "repair"] = "stop"
+    copied: int = Field(default=0, ge=0)
+    leaked_tests: list[Literal["copied"]] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _something_trains(self) -> Self:
+        if self.validation_share + self.test_share >= 1:
+            raise ValueError("the two shares leave nothing for training")
+        return self
+
+
+class TrialSplit(Section):
+    grouping: Literal["near", "hash"] | None = None
+    validation_share: float | None = Field(default=None, ge=0, lt=1)
+    styles: list[Name] = Field(default_factory=list)
+    test_styles: list[Name] = Field(default_factory=list)
+    new_species: int = Field(default=0, ge=0)
+    draw: int = Field(default=1, ge=1)
+
+    def over(self, settings: SplitSettings) -> SplitSettings:
+        own = self.model_dump(include={"grouping", "validation_share"}, exclude_none=True)
+        return settings.model_copy(update=own)

@@ -1,6 +1,8 @@
 """Parameters of the stages after training."""
 
-from pydantic import Field, PositiveInt
+from typing import Literal, Self
+
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from whosthat.config.base import Name, Section, Seed, Share
 
@@ -33,3 +35,38 @@ class BenchmarkSettings(Section):
 class ReportSettings(Section):
     examples: int = Field(ge=1, le=100)
     notes: dict[Name, str] = Field(default_factory=dict)  # by run
+
+
+class Enrolment(Section):
+    known: Literal["validation", "test"] = "test"
+    strengths: list[PositiveFloat] = Field(default_factory=list)  # by default, the command's own
+
+    @model_validator(mode="after")
+    def _tunes_on_validation(self) -> Self:
+        if len(self.strengths) > 1 and self.known == "test":
+            raise ValueError("choosing among `strengths` needs `known: validation`")
+        return self
+
+
+class Comparison(Section):
+    """Several runs on one side, such as seeds, are averaged."""
+
+    runs: list[Name] = Field(min_length=1)
+    against: list[Name] = Field(min_length=1)
+
+
+class Table(Section):
+    kind: Literal["tests", "validation", "overlap", "differences"]
+    runs: list[Name] = Field(default_factory=list)
+    pairs: list[Comparison] = Field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        return [*self.runs, *(name for pair in self.pairs for name in pair.runs + pair.against)]
+
+    @model_validator(mode="after")
+    def _has_rows(self) -> Self:
+        key = "pairs" if self.kind == "differences" else "runs"
+        if not getattr(self, key) or (self.runs and self.pairs):
+            raise ValueError(f"a table of kind `{self.kind}` needs `{key}`, and nothing else")
+        return self

@@ -1,10 +1,20 @@
 """Parameters of one training run."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
-from whosthat.config.base import InNameOrder, Name, Section, Seed, Share
+from whosthat.config.base import Device, InNameOrder, Name, Revision, Section, Seed, Share
+
+TEMPLATE_MODELS = ("template", "matcher")  # they have no network
+OWN_MODELS = {
+    "silhouette": [*TEMPLATE_MODELS, "cnn", "vit", "swift", "scout-small", "scout", "scout-large"],
+    "colour": ["shallow", "shallow-grey", "shallow-binary"],
+}
+
+
+def is_backbone(model: str) -> bool:
+    return not any(model in names for names in OWN_MODELS.values())
 
 
 class Augmentation(Section):
@@ -25,11 +35,20 @@ class Augmentation(Section):
 
 
 class Recipe(Section):
-    """What the runs of both tasks share."""
+    """One run. `check` says which keys suit which task and model."""
 
-    model: str
-    pretrained: bool = False
+    task: Literal["silhouette", "colour"] = "silhouette"
+    model: str = Field(min_length=1)
     seed: Seed = 0
+    # For backbones.
+    pretrained: bool = False
+    revision: Revision | None = None
+    frozen: bool = False
+    ridge: float = Field(1, gt=0)
+    tune_blocks: int = Field(0, ge=0)
+    patch_share: float = Field(1, gt=0, le=1)
+    size: int | None = Field(None, ge=16, le=1024)
+    # For gradient descent.
     epochs: int = Field(1, ge=1)
     steps_per_epoch: int | None = Field(None, ge=1)  # by default, one pass over the images
     batch_size: int = Field(128, ge=2)
@@ -44,12 +63,37 @@ class Recipe(Section):
     patience: int | None = Field(None, ge=1)  # epochs without a better one, before it stops
     lr_patience: int | None = Field(None, ge=1)  # the same, before the rate falls; else a cosine
     augment: Augmentation = Augmentation()
-    validate_on: list[Name]
-    keep: str
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    validate_on: list[Name] = Field(["familiar-moderate", "withheld-clean"], min_length=1)
+    keep: Literal[
+        "highest-accuracy", "lowest-familiar-loss", "lowest-unseen-loss", "lowest-copied-loss"
+    ] = "highest-accuracy"
+    device: Device = "auto"
     cpu_bfloat16: bool = False  # where the processor has it; a GPU always mixes precisions
-    ridge: float = Field(1, gt=0)  # for `dinov2` alone
     processes: int = Field(1, ge=1)
+    # For silhouettes.
+    stored_noise: list[Name] = Field(default_factory=list)
+    views: Literal[1, 2, 4] = 1
+    templates: bool = False
+    split: Name | None = None  # a trial's
+    # For colour.
+    trim: bool = False
+    extra: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _backbone_defaults(cls, keys: Any) -> Any:
+        """A backbone is frozen unless it is given epochs, and takes the weights that it names."""
+        if not (isinstance(keys, dict) and isinstance(model := keys.get("model"), str)):
+            return keys
+        has_head = model == "dinov2" or bool({"ridge", "tune_blocks"} & keys.keys())
+        trains = bool({"epochs", "steps_per_epoch", "lr", "augment"} & keys.keys())
+        frozen = keys.get("frozen", is_backbone(model) and (has_head or not trains))
+        names_weights = model == "dinov2" or "." in model or "/" in model.removeprefix("timm/")
+        return {"frozen": frozen, "pretrained": frozen or names_weights} | keys
+
+    @property
+    def has_epochs(self) -> bool:
+        return self.model not in TEMPLATE_MODELS and (not self.frozen or self.tune_blocks > 0)
 
     @property
     def deciding_sets(self) -> list[str]:
@@ -58,62 +102,46 @@ class Recipe(Section):
             return [name for name in self.validate_on if not name.endswith("-leaked")]
         return [name for name in self.validate_on if name.startswith(self.keep.split("-")[1])]
 
-    @property
-    def extra_tiers(self) -> list[str]:
-        """The stored images that join the clean ones."""
-        return []
-
-
-class SilhouetteRecipe(Recipe):
-    stored_noise: list[Name] = Field(default_factory=list)
-    validate_on: list[Name] = Field(["familiar-moderate", "withheld-clean"], min_length=1)
-    keep: Literal["highest-accuracy", "lowest-familiar-loss"] = "highest-accuracy"
-    # For the `scout` models alone.
-    views: Literal[1, 2, 4] = 1
-    templates: bool = False
-
-    @property
-    def extra_tiers(self) -> list[str]:
-        return self.stored_noise
-
-    @model_validator(mode="after")
-    def _keys_suit_the_model(self) -> Self:
-        if (self.views > 1 or self.templates) and not self.model.startswith("scout"):
-            raise ValueError("`views` and `templates` are for the `scout` models alone")
-        if self.model != "dinov2" and self.ridge != 1:
-            raise ValueError("`ridge` is for `dinov2` alone")
-        if self.model == "dinov2" and self.augment != Augmentation():
-            raise ValueError("`dinov2` sees each picture once, and so takes no `augment`")
-        return self
+    def check(self) -> None:
+        """Raises ValueError. A stored record opens without this, whatever the rules were then."""
+        backbone, colour = is_backbone(self.model), self.task == "colour"
+        rules = [
+            ("pretrained frozen revision", backbone, "backbones"),
+            ("ridge tune_blocks patch_share", self.frozen, "frozen backbones"),
+            ("views templates", self.model.startswith("scout"), "the `scout` models"),
+            ("stored_noise", not colour, "silhouettes"),
+            ("trim extra", colour, "colour"),
+            ("size", colour or backbone, "colour and backbones"),
+        ]
+        for keys, suit, users in rules:
+            for key in keys.split():
+                default = Recipe.model_fields[key].get_default(call_default_factory=True)
+                if not suit and getattr(self, key) != default:
+                    raise ValueError(f"`{key}` is for {users} alone")
+        if not backbone and self.model not in OWN_MODELS[self.task]:
+            raise ValueError(f"`{self.model}` is no {self.task} model")
+        if colour and not (backbone or self.size):
+            raise ValueError(f"`{self.model}` needs a `size`")
+        if self.frozen and not self.pretrained:
+            raise ValueError("a frozen network would stay random; remove `pretrained: false`")
+        if self.frozen and self.augment != Augmentation():
+            raise ValueError(
+                "a frozen backbone sees each picture once, and so takes no `augment`; "
+                "`frozen: false` trains all of it"
+            )
+        if self.model == "dinov2" and (self.size or 0) % 14:
+            raise ValueError(f"`dinov2` takes multiples of 14 as its `size`, not {self.size}")
+        if not self.deciding_sets:
+            raise ValueError(f"`validate_on` has no set for `keep: {self.keep}`")
+        if sum(self.augment.noise.values()) > 1 + 1e-9:
+            raise ValueError("the shares of `augment.noise` add up to more than 1")
+        if self.batch_size % self.processes or self.batch_size < 2 * self.processes:
+            raise ValueError(
+                f"`batch_size` must divide evenly among {self.processes} processes, "
+                "with at least two images each"
+            )
 
 
 class ColourRecipe(Recipe):
     task: Literal["colour"] = "colour"
-    size: int = Field(ge=16, le=1024)
-    trim: bool = False
-    extra: bool = False
     validate_on: list[Name] = Field(["unseen"], min_length=1)
-    keep: Literal["highest-accuracy", "lowest-unseen-loss", "lowest-copied-loss"] = (
-        "highest-accuracy"
-    )
-    # For `dinov2` alone.
-    tune_blocks: int = Field(0, ge=0, le=12)
-    patch_share: float = Field(1, gt=0, le=1)
-
-    @property
-    def extra_tiers(self) -> list[str]:
-        return ["extra"] if self.extra else []
-
-    @model_validator(mode="after")
-    def _keys_suit_the_model(self) -> Self:
-        if self.model != "dinov2":
-            if (self.ridge, self.tune_blocks, self.patch_share) != (1, 0, 1):
-                raise ValueError("`ridge`, `tune_blocks` and `patch_share` are for `dinov2` alone")
-        elif self.size % 14:
-            raise ValueError(f"`dinov2` takes multiples of 14 as its `size`, not {self.size}")
-        elif self.augment != Augmentation():
-            raise ValueError("`dinov2` sees each picture once, and so takes no `augment`")
-        return self
-
-
-RECIPES: dict[str, type[Recipe]] = {"silhouette": SilhouetteRecipe, "colour": ColourRecipe}

@@ -4,16 +4,17 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from whosthat.config.base import InNameOrder, Name, Section, Seed
+from whosthat.config.base import Device, InNameOrder, Name, Revision, Section, Seed
 
-Side = Annotated[int, Field(ge=64, le=2048, multiple_of=64)]
+TileSize = Annotated[int, Field(ge=64, le=2048, multiple_of=64)]
 
 
 class ModelSettings(Section):
     name: str = Field(min_length=1)  # on Hugging Face, or a folder
-    size: Side
+    revision: Revision | None = None
+    size: TileSize
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
-    device: Literal["auto", "cpu", "cuda"] = "auto"
+    device: Device = "auto"
     batch: PositiveInt = 8
 
     def at(self, size: int | None) -> Self:
@@ -42,7 +43,7 @@ class Sampling(Section):
 class NamingSettings(Sampling):
     species: PositiveInt
     described: int = Field(ge=0)
-    size: Side | None = None
+    size: TileSize | None = None
 
 
 class LikelihoodSettings(Section):
@@ -69,20 +70,21 @@ class SummarySettings(Section):
 class SilhouetteRun(Section):
     method: Literal["zero-shot", "probe"]
     images: int = Field(ge=2)
-    size: Side | None = None
+    size: TileSize | None = None
 
 
 class VlmParams(Section):
     model: ModelSettings
     gallery: GallerySettings
-    own: Annotated[dict[Name, str], InNameOrder]  # a file or a folder of one subject, by name
+    # A file or a folder of one subject, by name.
+    own: Annotated[dict[Name, str], InNameOrder] = Field(default_factory=dict)
     retrieval: RetrievalSettings
     naming: NamingSettings
     likelihood: LikelihoodSettings
     steering: SteeringSettings
     probes: ProbeSettings
     summary: SummarySettings
-    silhouettes: Annotated[dict[Name, SilhouetteRun], InNameOrder]
+    silhouettes: Annotated[dict[Name, SilhouetteRun], InNameOrder] = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _species_are_left_to_choose_on(self) -> Self:

@@ -1,7 +1,12 @@
-"""The files in a user's folder that may be images."""
+"""A user's folder: the files that may be images, and the class and split that each path gives."""
 
+import mimetypes
 import os
+import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from whosthat.errors import WhosthatError
@@ -9,6 +14,13 @@ from whosthat.imaging.decode import UnreadableImage
 
 FILE_LIMIT = 2**30
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "icon\r", "@eadir", "$recycle.bin"}
+Folder = tuple[str, ...]
+SPLIT_NAME = re.compile(
+    r"(?P<prefix>.*?[_ -])??(?:(?P<train>train(?:ing)?)"
+    r"|(?P<validation>val|valid|validation|validate|dev|eval|evaluation)"
+    r"|(?P<test>test(?:ing)?|hold-?out))(?:[_ -]?(?:set|data|images|imgs|\d+|\(\d+\)))?",
+    re.IGNORECASE,
+)
 
 
 def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
@@ -53,3 +65,100 @@ def read_file(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise UnreadableImage(f"it cannot be opened: {error.strerror}") from error
+
+
+@dataclass(frozen=True)
+class Place:
+    label: str | None
+    split: str | None
+
+
+class _Tree:
+    def __init__(self, folders: set[Folder]) -> None:
+        self.children: dict[Folder, set[str]] = defaultdict(set)
+        for folder in folders:
+            for depth, name in enumerate(folder):
+                self.children[folder[:depth]].add(name)
+
+    def names_in(self, folder: Folder) -> set[str]:
+        return {name.casefold() for name in self.children.get(folder, ())}
+
+    def unwrapped(self, folder: Folder, classes: set[str]) -> Folder:
+        """Past folders that only enclose another, as unpacking an archive leaves them."""
+        while len(self.names_in(folder)) == 1 and not self.names_in(folder) & classes:
+            inner = (*folder, min(self.children[folder]))
+            if not self.names_in(inner):
+                break
+            folder = inner
+        return folder
+
+
+def _splits_under(tree: _Tree, parent: Folder, is_known: bool) -> dict[str, str]:
+    """Beside `test`, `train` is a split. Beside `bus` or `crash test`, it is a class."""
+    names = tree.children[parent]
+    named = {name: match for name in names if (match := SPLIT_NAME.fullmatch(name))}
+    roles = {name: str(match.lastgroup) for name, match in named.items()}
+    alike = len({(match["prefix"] or "").casefold() for match in named.values()}) == 1
+    nested = all(tree.names_in((*parent, name)) for name in named)
+    return roles if is_known or (len(set(roles.values())) > 1 and (alike or nested)) else {}
+
+
+def _split_folders(tree: _Tree) -> dict[Folder, str]:
+    """The shallowest ones. If one class has split folders, a lone `train` in another is one too."""
+    for depth in sorted({len(parent) for parent in tree.children}):
+        parents = [parent for parent in tree.children if len(parent) == depth]
+        if any(_splits_under(tree, parent, False) for parent in parents):
+            return {
+                (*parent, name): role
+                for parent in parents
+                for name, role in _splits_under(tree, parent, True).items()
+            }
+    return {}
+
+
+def _refuse_unnamed_split(tree: _Tree, top: Folder) -> None:
+    for name in tree.children.get(top, ()):
+        if (match := SPLIT_NAME.fullmatch(name)) and match["train"]:
+            for other in sorted(tree.children[top] - {name}):
+                if len(tree.names_in((*top, name)) & tree.names_in((*top, other))) > 1:
+                    raise WhosthatError(
+                        f"`{name}` and `{other}` hold the same folders, so they may be splits or "
+                        f"classes. For splits, rename `{other}` to val or test; for classes, "
+                        f"rename `{name}` to `{name}s`."
+                    )
+
+
+def _class_parents(tree: _Tree, splits: dict[Folder, str]) -> list[Folder]:
+    """The folders whose subfolders are the classes."""
+    top = tree.unwrapped((), set())
+    if not any(map(tree.names_in, splits)) and all(split[:-1] != top for split in splits):
+        # There are no splits, or they lie inside the classes.
+        _refuse_unnamed_split(tree, top)
+        return [top]
+    listed = (tree.names_in(tree.unwrapped(split, set())) for split in splits)
+    classes = {name for names in listed if len(names) > 1 for name in names}
+    return [tree.unwrapped(split, classes) for split in splits]
+
+
+def _may_be_image(name: str) -> bool:
+    return (mimetypes.guess_type(name.rpartition("/")[2])[0] or "image/").startswith("image/")
+
+
+def places_of(names: list[str]) -> list[Place]:
+    """Labels, notes and the like get a place too, but have no say in the layout."""
+    folders = [tuple(unicodedata.normalize("NFC", name).split("/")[:-1]) for name in names]
+    deciding = {folder for folder, name in zip(folders, names, strict=True) if _may_be_image(name)}
+    tree = _Tree(deciding or set(folders))
+    splits = _split_folders(tree)
+    parents, found = set(_class_parents(tree, splits)), {}
+    for folder in set(folders):
+        above = [folder[:depth] for depth in range(len(folder) + 1)]
+        label = next((folder[len(each)].strip() for each in above[:-1] if each in parents), None)
+        found[folder] = label, next((splits[each] for each in above if each in splits), None)
+    labels = sorted({label for label, _ in found.values() if label}, reverse=True)
+    spellings = {label.casefold(): label for label in labels}
+    places = {
+        folder: Place(spellings[label.casefold()] if label else None, role)
+        for folder, (label, role) in found.items()
+    }
+    return [places[folder] for folder in folders]

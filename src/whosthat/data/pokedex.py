@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from whosthat.data.npm import package_files
+from whosthat.data.downloads import package_files
 
 PACKAGE = "@pkmn/dex@0.10.11"
 INTEGRITY = (

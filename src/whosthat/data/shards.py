@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from whosthat.errors import WhosthatError
-from whosthat.records.files import INDEX, DamagedFile, read_document, verify, write_index
+from whosthat.storage import INDEX, DamagedFile, read_document, verify, write_index
 
 MANIFEST = "manifest.parquet"
 SHARD_BYTES = 64 * 2**20
@@ -83,7 +83,7 @@ class Shards:
         return path
 
     @property
-    def side(self) -> int:
+    def image_size(self) -> int:
         return math.isqrt(self._locations[0, 2])
 
     def item(self, row: int) -> np.ndarray:
@@ -93,8 +93,8 @@ class Shards:
         return self._maps[number][offset : offset + length]
 
     def pixels(self, rows: np.ndarray) -> np.ndarray:
-        """Items that are square grey images, as (n, side, side)."""
-        images = np.empty((len(rows), self.side * self.side), np.uint8)
+        """Items that are square grey images, as (n, size, size)."""
+        images = np.empty((len(rows), self.image_size * self.image_size), np.uint8)
         for place, row in enumerate(rows):
             images[place] = self.item(row)
-        return images.reshape(-1, self.side, self.side)
+        return images.reshape(-1, self.image_size, self.image_size)

@@ -1,26 +1,37 @@
 """Where images come from. A source is one function and one entry in `SOURCES`."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
 
 import pandas as pd
 
 from whosthat.config.data import Origin, Source
-from whosthat.data import github, kaggle
+from whosthat.config.params import Params
+from whosthat.data.downloads import checked_out, kaggle_folder, package_files
 from whosthat.data.folders import files_in
-from whosthat.data.npm import package_files
-from whosthat.data.species import REGIONS, plain_name, with_region
+from whosthat.data.shards import Item, write_shards
+from whosthat.data.species import REGIONS, plain_name, species_names, with_region
 from whosthat.errors import WhosthatError
+from whosthat.storage import atomic_write
+from whosthat.workspace import Workspace
 
 MIRROR = "WHOSTHAT_MIRROR"
 POKEAPI = "© The Pokémon Company; collected by PokeAPI (github.com/PokeAPI/sprites)"
 FORM_TABLE = "data/v2/csv/pokemon.csv"
 Names = dict[int, str]
+# Not matched: shiny recolourings, which repeat these outlines; files numbered from 10001, which
+# are copies of the named forms; and the substitute doll, which is no species.
+SPRITE = re.compile(
+    r"sprites/pokemon/(?P<folder>other/dream-world|versions/generation-v/black-white/animated)/"
+    r"(?P<back>back/)?(?P<female>female/)?(?P<species>\d{1,4})(?:-(?P<form>[\w-]+))?\.(?:svg|gif)"
+)
 
 
 @dataclass(frozen=True)
@@ -31,14 +42,6 @@ class SourceFile:
     style: str
     credit: str
     content: bytes
-
-
-# Not matched: shiny recolourings, which repeat these outlines; files numbered from 10001, which
-# are copies of the named forms; and the substitute doll, which is no species.
-SPRITE = re.compile(
-    r"sprites/pokemon/(?P<folder>other/dream-world|versions/generation-v/black-white/animated)/"
-    r"(?P<back>back/)?(?P<female>female/)?(?P<species>\d{1,4})(?:-(?P<form>[\w-]+))?\.(?:svg|gif)"
-)
 
 
 def pokeapi_sprites(source: Source, names: Names) -> Iterator[SourceFile]:
@@ -67,7 +70,7 @@ def kaggle_photos(source: Source, names: Names) -> Iterator[SourceFile]:
     """A folder for each class, named without its punctuation."""
     credit = "7,000 Labeled Pokemon, collected and labelled by Lance Zhang; © their artists"
     mirror = _mirrored("photos/PokemonData")
-    folder = mirror / "photos" if mirror else kaggle.downloaded(source.location)
+    folder = mirror / "photos" if mirror else kaggle_folder(source.location)
     known = {
         plain_name(with_region(name, form)): (number, form)
         for number, name in names.items()
@@ -81,7 +84,7 @@ def kaggle_photos(source: Source, names: Names) -> Iterator[SourceFile]:
 def _forms(origin: Origin) -> dict[int, tuple[int, str]]:
     """Species and name of each form, by the number of its file."""
     mirror = _mirrored("pokeapi")
-    download = github.checked_out(origin.location, origin.digest, [FORM_TABLE])
+    download = checked_out(origin.location, origin.digest, [FORM_TABLE])
     with nullcontext(mirror) if mirror else download as root:
         path = root / ("pokeapi/pokemon.csv" if mirror else FORM_TABLE)
         if not path.exists():
@@ -100,7 +103,7 @@ def _github_sprites(folder: str, style: str, source: Source, names: Names) -> It
         if species in names and species <= (source.last_species or species)
     }
     mirror = _mirrored(folder)
-    download = github.checked_out(source.location, source.digest, list(files.values()))
+    download = checked_out(source.location, source.digest, list(files.values()))
     with nullcontext(mirror) if mirror else download as root:
         found = {number: root / file for number, file in files.items() if (root / file).exists()}
         if not found:
@@ -125,3 +128,19 @@ def files_of(name: str, source: Source, names: Names) -> Iterator[SourceFile]:
         raise WhosthatError(f"fetch.{name}: no such source; the choices are {', '.join(SOURCES)}.")
     files = SOURCES[name](source, names)
     return (file for file in files if file.species <= (source.last_species or file.species))
+
+
+def fetch(workspace: Workspace, params: Params) -> None:
+    """Download every source into shards."""
+    names = species_names(workspace.species_table)
+
+    def items() -> Iterator[Item]:
+        for name, source in params.fetch.items():
+            for file in files_of(name, source, names):
+                row = {"id": f"{name}/{file.path}", "source": name, **asdict(file)}
+                del row["path"], row["content"]
+                yield row, file.content
+
+    with atomic_write(workspace.data("fetched")) as (folder,):
+        manifest = write_shards(folder, items())
+    print(f"Fetched {len(manifest):,} files of {manifest['species'].nunique():,} species.")

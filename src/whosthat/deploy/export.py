@@ -1,9 +1,9 @@
-"""A checkpoint to one ONNX file, and the gate that it agrees with PyTorch."""
+"""A checkpoint to one ONNX file, and the check that it agrees with PyTorch."""
 
 import json
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +11,38 @@ import numpy as np
 import onnx
 import torch
 from google.protobuf.message import Message
-from torch import nn
+from onnx import numpy_helper
+from torch import Tensor, nn
 
 from whosthat.data.dataset import Dataset
-from whosthat.deploy.runtime import INPUT, OUTPUT, OnnxModel
-from whosthat.deploy.tables import OpenTables
+from whosthat.deploy.predictor import INPUT, OnnxModel
 from whosthat.errors import WhosthatError
 from whosthat.imaging.preprocess import MIDDLE
 from whosthat.imaging.silhouette import FILL
-from whosthat.models.assisted import Assisted
-from whosthat.models.checkpoint import ModelCard, load_checkpoint
-from whosthat.models.inference import logits_of
-from whosthat.records.files import stamp
-from whosthat.records.runs import RunRecord, read_record, verified_checkpoint
+from whosthat.models.checkpoint import ModelCard
+from whosthat.models.classifier import Classifier
+from whosthat.models.inference import Run, logits_of
+from whosthat.records import RunRecord
+from whosthat.storage import stamp
 
 OPSET = 18
+
+
+class _Traced(nn.Module):
+    """A head's tables are traced as inputs, so that no shape depends on how many rows they have."""
+
+    def __init__(self, model: Classifier) -> None:
+        super().__init__()
+        # Copies, since an input that is also a buffer would have its length fixed.
+        tables = model.head.tables().items()
+        self.model, self.tables = model, {name: table.detach().clone() for name, table in tables}
+
+    def outputs(self, images: Tensor, tables: Iterable[Tensor]) -> dict[str, Tensor]:
+        named = dict(zip(self.tables, tables, strict=True))
+        return self.model.head.outputs(self.model.encoder(images), images, named)
+
+    def forward(self, images: Tensor, tables: list[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(self.outputs(images, tables).values())
 
 
 def _messages(message: Message) -> Iterator[Any]:
@@ -37,7 +54,7 @@ def _messages(message: Message) -> Iterator[Any]:
 
 
 def _preprocessing(card: ModelCard) -> dict[str, Any]:
-    scaling = {"size": card.side, "mean": MIDDLE, "std": MIDDLE}
+    scaling = {"size": card.image_size, "mean": MIDDLE, "std": MIDDLE}
     if card.colour:
         shape = "RGB, upright, on white, resized to a square with a bicubic filter"
         return {"kind": "colour", "shape": shape, "channels": 3, **scaling, **card.colour}
@@ -60,19 +77,25 @@ def _metadata(card: ModelCard, record: RunRecord) -> dict[str, Any]:
     }
 
 
-def _trace(model: nn.Module, card: ModelCard) -> onnx.ModelProto:
+def _trace(model: Classifier, card: ModelCard) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     # A batch of one would come out fixed.
-    example = torch.zeros(2, 3 if card.colour else 1, card.side, card.side)
-    batch = {0: torch.export.Dim("batch")}
-    plain = {"args": (example,), "input_names": [INPUT], "output_names": [OUTPUT]}
-    signature: dict[str, Any] = plain | {"dynamic_shapes": (batch,)}
-    if isinstance(model, Assisted):
-        model = OpenTables(model).eval()
-        signature = model.signature(example, batch)
+    example, traced = torch.zeros(2, card.channels, *[card.image_size] * 2), _Traced(model).eval()
+    batch, classes, templates = map(torch.export.Dim, ("batch", "classes", "templates"))
+    lengths = [{0: classes if name == "prototypes" else templates} for name in traced.tables]
+    with torch.no_grad():
+        outputs = list(traced.outputs(example, traced.tables.values()))
     try:
         with warnings.catch_warnings(action="ignore"):
-            program = torch.onnx.export(model, **signature, opset_version=OPSET, verbose=False)
+            program = torch.onnx.export(
+                traced,
+                (example, list(traced.tables.values())),
+                input_names=[INPUT, *traced.tables],
+                output_names=outputs,
+                dynamic_shapes=({0: batch}, lengths),
+                opset_version=OPSET,
+                verbose=False,
+            )
     except torch.onnx.OnnxExporterError as error:
         reason = str(error.__cause__ or error).splitlines()[0]
         raise WhosthatError(
@@ -80,23 +103,22 @@ def _trace(model: nn.Module, card: ModelCard) -> onnx.ModelProto:
         ) from error
     assert program is not None
     proto = program.model_proto
-    if isinstance(model, OpenTables):
-        model.close(proto.graph)
+    # One input and one output are left. Enrolment finds the other tensors by their names.
+    del proto.graph.input[1:], proto.graph.output[1:]
+    for name, table in traced.tables.items():
+        proto.graph.initializer.append(numpy_helper.from_array(table.numpy(), name))
+    proto.graph.output[0].type.tensor_type.shape.dim[1].dim_value = len(card.labels)
     return proto
 
 
-def export_run(folder: Path, target: Path, doubt: dict[str, Any] | None = None) -> nn.Module:
-    """Returns the PyTorch model that the file should agree with."""
-    model, card = load_checkpoint(verified_checkpoint(folder))
-    proto = _trace(model, card)
+def export_run(run: Run, target: Path, rejection: dict[str, Any] | None = None) -> None:
+    proto = _trace(run.model, run.card)
     for message in _messages(proto):  # the exporter notes stack traces, with absolute paths
         if hasattr(message, "metadata_props"):
             message.ClearField("metadata_props")
-    onnx.helper.set_model_props(
-        proto, {"whosthat": json.dumps(_metadata(card, read_record(folder)) | (doubt or {}))}
-    )
+    metadata = _metadata(run.card, run.record) | (rejection or {})
+    onnx.helper.set_model_props(proto, {"whosthat": json.dumps(metadata)})
     target.write_bytes(proto.SerializeToString())
-    return model
 
 
 def require_agreement(

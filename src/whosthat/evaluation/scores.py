@@ -2,12 +2,16 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from sklearn.metrics import precision_recall_fscore_support
 
 from whosthat.config.results import EvaluateSettings
 from whosthat.metrics import bootstrap_interval, group_interval, macro_accuracy
 
 IOU_EDGES = [0, 0.5, 0.6, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95, 1]
+FIGURES = ["precision", "recall", "f1"]
+CONFIDENCE_EDGES = np.linspace(0, 1, 11)
 
 
 def score_tests(tests: dict[str, pd.DataFrame], settings: EvaluateSettings) -> list[dict[str, Any]]:
@@ -49,3 +53,38 @@ def confused_pairs(predictions: pd.DataFrame, count: int) -> pd.DataFrame:
     pairs = wrong.groupby(["label", "guess"], as_index=False).agg(mistakes=("id", "size"))
     pairs["images"] = pairs["label"].map(clean["label"].value_counts())
     return pairs.sort_values("mistakes", ascending=False, kind="stable").head(count)
+
+
+def class_scores(test: pd.DataFrame) -> pd.DataFrame:
+    """A row for each class that the test holds. One that is never guessed has precision 0."""
+    labels = sorted(set(test["label"]))
+    columns = precision_recall_fscore_support(
+        test["label"], test["guess_1"], labels=labels, zero_division=0
+    )
+    return pd.DataFrame({"label": labels, **dict(zip([*FIGURES, "images"], columns, strict=True))})
+
+
+def confusions(test: pd.DataFrame) -> pd.DataFrame:
+    """The cells of the confusion matrix that are not zero."""
+    pairs = test.rename(columns={"guess_1": "guess"}).groupby(["label", "guess"], as_index=False)
+    return pairs.agg(images=("id", "size"))
+
+
+def calibration(test: pd.DataFrame) -> pd.DataFrame:
+    bands = pd.cut(test["probability"].clip(upper=1 - 1e-6), CONFIDENCE_EDGES, right=False)
+    hits = test.assign(hit=test["guess_1"] == test["label"]).groupby(bands, observed=True)
+    table = hits.agg(
+        images=("id", "size"), confidence=("probability", "mean"), top1=("hit", "mean")
+    )
+    return table.reset_index(drop=True)
+
+
+def averages(test: pd.DataFrame) -> pd.DataFrame:
+    classes, bands = class_scores(test), calibration(test)
+    figures = {"accuracy": (test["guess_1"] == test["label"]).mean()}
+    for kind, weights in (("macro", None), ("weighted", classes["images"])):
+        figures |= {f"{kind}_{f}": np.average(classes[f], weights=weights) for f in FIGURES}
+    gaps = (bands["confidence"] - bands["top1"]).abs()
+    return pd.DataFrame(
+        [figures | {"calibration_error": np.average(gaps, weights=bands["images"])}]
+    )

@@ -1,1 +1,1 @@
-"""One file per model, and one catalogue."""
+"""Classifiers: each is an encoder and a head."""

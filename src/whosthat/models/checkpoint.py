@@ -1,7 +1,12 @@
-"""Checkpoints are safetensors files: numbers and a JSON header, so loading one runs no code."""
+"""Models by name, the card that says how to build one, and the file that holds both.
+
+Checkpoints are safetensors files: numbers and a JSON header, so loading one runs no code.
+"""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +16,61 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from whosthat.errors import WhosthatError
-from whosthat.models.assisted import NEUTRAL, Assisted, Blend
-from whosthat.models.catalogue import build_model
-from whosthat.models.matcher import Matcher
-from whosthat.models.scout import Scout
-from whosthat.records.files import check_stamp, stamp
+from whosthat.models import convnets, templates
+from whosthat.models.backbone import BackboneSpec, backbone_classifier, describe_backbone
+from whosthat.models.classifier import Classifier
+from whosthat.models.scout import Fusion, FusionWeights, scout, with_views
+from whosthat.models.vit import pilot_vit
+from whosthat.storage import check_stamp, stamp
+
+# Each is a function of (classes, image size). Any other name is a backbone's.
+MODELS: dict[str, Callable[[int, int], Classifier]] = {
+    "template": templates.template,
+    "matcher": templates.matcher,
+    "cnn": convnets.pilot_cnn,
+    "vit": pilot_vit,
+    "swift": convnets.swift,
+    "scout-small": partial(scout, stages=((48, 0), (96, 0), (128, 0)), pools=False),
+    "scout": partial(scout, stages=((64, 2), (128, 2), (256, 1))),
+    "scout-large": partial(scout, stages=((96, 2), (192, 2), (320, 2))),
+    "shallow": convnets.shallow,
+    "shallow-grey": partial(convnets.shallow, tones="grey"),
+    "shallow-binary": partial(convnets.shallow, tones="binary"),
+}
 
 
 @dataclass(frozen=True)
 class ModelCard:
     model: str
-    side: int
+    image_size: int
     labels: list[str]
     numbers: list[int | None]
     data_digest: str
-    # Format 1 has neither of these.
     temperature: float = 1  # logits divided by it give calibrated probabilities
-    colour: dict[str, Any] | None = None
-    # Formats 1 and 2 have no scouts, which alone use these.
+    colour: dict[str, Any] | None = None  # how a picture becomes pixels
+    backbone: BackboneSpec | None = None
     views: int = 1
-    blend: Blend | None = None  # if templates re-rank the guesses
+    fusion: FusionWeights | None = None  # if templates re-rank the guesses
+
+    @property
+    def channels(self) -> int:
+        return 3 if self.colour else 1
+
+
+def build_model(
+    card: ModelCard, pretrained: bool = False, revision: str | None = None
+) -> Classifier:
+    classes = len(card.labels)
+    if card.backbone:
+        model = backbone_classifier(
+            card.model, card.backbone, classes, card.channels, pretrained, revision
+        )
+    else:
+        model = with_views(MODELS[card.model](classes, card.image_size), card.views)
+    if card.fusion:
+        model.head = Fusion(model.head, card.image_size, card.fusion)
+    # The layout in which convolutions run fastest, on a CPU and on tensor cores.
+    return model.to(memory_format=torch.channels_last)
 
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
@@ -40,36 +80,63 @@ def weights_of(model: nn.Module) -> dict[str, Tensor]:
     }
 
 
-def save_checkpoint(path: Path, weights: dict[str, Tensor], card: ModelCard) -> None:
+def save_checkpoint(path: Path, model: Classifier, card: ModelCard) -> None:
     # One key only: safetensors writes several in a different order each time.
     header = json.dumps({**stamp("checkpoint"), **asdict(card)})
-    path.write_bytes(save(weights, {"whosthat": header}))
+    path.write_bytes(save(weights_of(model), {"whosthat": header}))
 
 
-def read_card(path: Path) -> ModelCard:
+def _card_from_version_3(header: dict[str, Any]) -> ModelCard:
+    header["image_size"], header["fusion"] = header.pop("side"), header.pop("blend")
+    card = ModelCard(**header)
+    if card.model in MODELS:
+        return card
+    frozen = card.model == "dinov2"
+    size = None if frozen and not card.colour else card.image_size
+    return replace(card, backbone=describe_backbone(card.model, None, frozen, size, "colour"))
+
+
+def _weights_from_version_3(
+    weights: dict[str, Tensor], card: ModelCard, names: set[str]
+) -> dict[str, Tensor]:
+    """Its models were not parted into an encoder and a head, so only the names differ."""
+
+    def renamed(old: str) -> str:
+        if not card.backbone:
+            old = old.removeprefix("network.")
+        elif card.colour and not card.backbone.frozen:
+            old = old.removeprefix("1.")
+        places = f"encoder.network.{old}", f"encoder.{old}", f"head.{old}", old
+        return next((new for new in places if new in names), f"head.{old.rpartition('.')[2]}")
+
+    return {renamed(name): tensor for name, tensor in weights.items()}
+
+
+def _read_header(path: Path) -> tuple[ModelCard, int]:
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {}).get("whosthat", "{}"))
     except SafetensorError as error:
         raise WhosthatError(f"{path} is not a safetensors checkpoint: {error}") from error
     check_stamp(path, "checkpoint", header)
-    return ModelCard(**{key: header[key] for key in header.keys() - stamp("checkpoint").keys()})
+    del header["format"]
+    if (version := header.pop("version")) == 3:
+        return _card_from_version_3(header), version
+    backbone = header["backbone"] and BackboneSpec(**header["backbone"])
+    return ModelCard(**header | {"backbone": backbone}), version
 
 
-def load_checkpoint(path: Path) -> tuple[nn.Module, ModelCard]:
-    card = read_card(path)
-    model = build_model(card.model, len(card.labels), card.side, colour=bool(card.colour))
-    weights = load_file(path)
-    if isinstance(model, Scout):
-        matcher = Matcher(len(card.labels), card.side) if card.blend else None
-        model = Assisted(model, card.views, matcher, card.blend or NEUTRAL)
+def read_card(path: Path) -> ModelCard:
+    return _read_header(path)[0]
+
+
+def load_checkpoint(path: Path) -> tuple[Classifier, ModelCard]:
+    card, version = _read_header(path)
+    model, weights = build_model(card), load_file(path)
+    if version == 3:
+        weights = _weights_from_version_3(weights, card, set(model.state_dict()))
     for name, buffer in model.named_buffers():
         if name in weights and not buffer.numel():  # a table with a row for each training outline
             buffer.resize_(weights[name].shape)
     model.load_state_dict(weights)
-    return channels_last(model).eval(), card
-
-
-def channels_last(model: nn.Module) -> nn.Module:
-    """The layout in which convolutions run fastest, on a CPU and on tensor cores."""
-    return model.to(memory_format=torch.channels_last)
+    return model.eval(), card

@@ -5,6 +5,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from whosthat.models.classifier import Classifier, LinearHead
+
 PATCH, WIDTH, HEADS, MLP_WIDTH, DEPTH, DROPOUT = 12, 128, 4, 512, 4, 0.1
 
 
@@ -43,14 +45,17 @@ class Block(nn.TransformerEncoderLayer):
         return tokens + dropped(self.linear2(hidden), share)
 
 
-class PilotViT(nn.Module):
-    def __init__(self, classes: int, side: int) -> None:
+class Encoder(nn.Module):
+    def __init__(self, image_size: int) -> None:
         super().__init__()
         self.patches = nn.Conv2d(1, WIDTH, PATCH, stride=PATCH)
-        self.positions = nn.Parameter(0.02 * torch.randn(1, (side // PATCH) ** 2, WIDTH))
+        self.positions = nn.Parameter(0.02 * torch.randn(1, (image_size // PATCH) ** 2, WIDTH))
         self.blocks = nn.Sequential(*(Block() for _ in range(DEPTH)), nn.LayerNorm(WIDTH))
-        self.head = nn.Linear(WIDTH, classes)
 
     def forward(self, images: Tensor) -> Tensor:
         tokens = self.patches(images).flatten(2).transpose(1, 2)  # (batch, patches, WIDTH)
-        return self.head(self.blocks(tokens + self.positions).mean(dim=1))
+        return self.blocks(tokens + self.positions).mean(dim=1)
+
+
+def pilot_vit(classes: int, image_size: int) -> Classifier:
+    return Classifier(Encoder(image_size), LinearHead(WIDTH, classes))

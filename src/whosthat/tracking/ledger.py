@@ -17,12 +17,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from whosthat.records.files import DamagedFile, read_document, read_json, verify, write_json
-from whosthat.records.runs import CHECKPOINT, RECORD, RunRecord, read_record, verified_checkpoint
-from whosthat.workspace.layout import Workspace
-from whosthat.workspace.publishing import publishing
+from whosthat.records import CHECKPOINT, RECORD, RunRecord, read_record, verified_checkpoint
+from whosthat.storage import (
+    INDEX,
+    Bundle,
+    DamagedFile,
+    atomic_write,
+    own_document,
+    read_document,
+    read_json,
+    verify,
+    write_json,
+)
+from whosthat.workspace import Workspace
 
-ORIGIN, SCORES, ONNX = "origin.json", "scores.json", "model.onnx"
+ORIGIN, SCORES, ONNX, HELD = "origin.json", "scores.json", "model.onnx", "held"
 
 
 @dataclass(frozen=True)
@@ -46,14 +55,32 @@ class Entry:
     def onnx(self) -> Path | None:
         return self.folder / ONNX if (self.folder / ONNX).exists() else None
 
+    @property
+    def is_held(self) -> bool:
+        """An experiment exported it, and no `dvc repro` has since."""
+        return (self.folder / HELD).exists()
 
-def _commit(workspace: Workspace) -> str:
+    def hold(self, held: bool) -> None:
+        if held:
+            (self.folder / HELD).touch()
+        else:
+            (self.folder / HELD).unlink(missing_ok=True)
+
+
+def _commit(workspace: Workspace, revision: str = "HEAD") -> str:
     if shutil.which("git") is None:
         return ""
-    command = ["git", "rev-parse", "--verify", "--quiet", "HEAD"]
-    return subprocess.run(
-        command, cwd=workspace.root, capture_output=True, text=True
-    ).stdout.strip()
+    command = ["git", "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}"]
+    outcome = subprocess.run(command, cwd=workspace.root, capture_output=True, text=True)
+    return outcome.stdout.strip()
+
+
+def has_commit(workspace: Workspace, commit: str) -> bool:
+    return commit.isalnum() and _commit(workspace, commit) == commit
+
+
+def has_run(workspace: Workspace, record_digest: str) -> bool:
+    return record_digest.isalnum() and _entry(workspace, record_digest).folder.exists()
 
 
 def origin_of(workspace: Workspace) -> dict[str, Any]:
@@ -72,7 +99,7 @@ def _entry(workspace: Workspace, record_digest: str) -> Entry:
 
 def _copy(source: Path, target: Path) -> None:
     if not (target.exists() and target.read_bytes() == source.read_bytes()):
-        with publishing(target) as (draft,):
+        with atomic_write(target) as (draft,):
             shutil.copyfile(source, draft)
 
 
@@ -90,7 +117,7 @@ def skipping_damage(entry: Entry | None = None) -> Iterator[None]:
 def _enter_run(workspace: Workspace, folder: Path) -> None:
     entry = _entry(workspace, read_record(folder).digest)
     if not entry.folder.exists():
-        with publishing(entry.folder) as (draft,):
+        with atomic_write(entry.folder) as (draft,):
             draft.mkdir()
             shutil.copyfile(verified_checkpoint(folder), draft / CHECKPOINT)
             shutil.copyfile(folder / RECORD, draft / RECORD)
@@ -98,8 +125,9 @@ def _enter_run(workspace: Workspace, folder: Path) -> None:
 
 
 def _enter_scores(workspace: Workspace, path: Path) -> None:
-    entry = _entry(workspace, read_document(path, "scores")["record"])
-    if entry.folder.exists():
+    scores = read_document(path, "scores")
+    entry = _entry(workspace, scores["record"])
+    if entry.folder.exists() and scores["run"] == path.stem:  # else it is a user's copy
         _copy(path, entry.folder / SCORES)
 
 
@@ -116,14 +144,17 @@ def _enter_release(workspace: Workspace, summary: Path) -> Entry | None:
 def collect(workspace: Workspace) -> list[Entry]:
     """Enter both tasks' runs, scores and released models. Returns the releases."""
     root, releases = workspace.root, []
-    for folder in [*root.glob("models/**/runs/[!.]*"), *root.glob("models/**/refit")]:
+    folders = [*root.glob("models/**/runs/[!.]*"), *root.glob("models/**/refit")]
+    names = {folder.name for folder in folders}
+    for folder in folders:
         if (folder / RECORD).exists() and (folder / CHECKPOINT).exists():
             with skipping_damage():
                 _enter_run(workspace, folder)
     for path in root.glob("results/**/scores/[!.]*.json"):
-        with skipping_damage():
-            _enter_scores(workspace, path)
-    for summary in root.glob("results/**/release.json"):
+        if own_document(path, "scores") or path.stem in names:  # others are a user's
+            with skipping_damage():
+                _enter_scores(workspace, path)
+    for summary in [*root.glob("results/release.json"), *root.glob("results/colour/release.json")]:
         with skipping_damage():
             releases.append(_enter_release(workspace, summary))
     return [entry for entry in releases if entry]
@@ -136,3 +167,18 @@ def entries(workspace: Workspace) -> list[Entry]:
         with skipping_damage(entry):
             dated.append((entry.origin["time_ms"], entry.record.digest, entry))
     return [entry for *_, entry in sorted(dated)]
+
+
+def collect_studies(workspace: Workspace) -> list[Entry]:
+    """Enter the workspace's study of a vision-language model, and return all that there are."""
+    folder, record = workspace.state / "probing" / workspace.pipeline, workspace.model("vlm")
+    if (record / INDEX).exists():
+        with skipping_damage():
+            bundle = Bundle(record)
+            if not (folder / bundle.facts["digest"]).exists():
+                with atomic_write(folder / bundle.facts["digest"]) as (draft,):
+                    draft.mkdir()
+                    for file in (record / INDEX, *map(bundle.file, bundle.facts["files"])):
+                        shutil.copyfile(file, draft / file.name)
+                    write_json(draft / ORIGIN, origin_of(workspace))
+    return [Entry(entry) for entry in sorted(folder.glob("[!.]*"))]

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from mlflow.entities.model_registry import ModelVersion
 
-from whosthat.tracking.store import Store
-
-ALIAS = "released"
+from whosthat.tracking.store import ALIAS, Store
 
 
-def _version_of(store: Store, run_id: str, sha256: str) -> ModelVersion | None:
-    versions = store.client.search_model_versions(f"run_id = '{run_id}'")
+def _version_of(store: Store, task: str, run_id: str, sha256: str) -> ModelVersion | None:
+    versions = store.client.search_model_versions(
+        f"name = {store.model_name(task)!r} AND run_id = '{run_id}'"
+    )
     return next((version for version in versions if version.tags.get("sha256") == sha256), None)
 
 
@@ -19,7 +19,7 @@ def register(store: Store, task: str, run_id: str, onnx_file: Path, sha256: str)
     import mlflow.onnx
     import onnx
 
-    client, name, artifact = store.client, f"{store.name}-{task}", f"model-{sha256[:8]}"
+    client, name, artifact = store.client, store.model_name(task), f"model-{sha256[:8]}"
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder) / "model"
         mlflow.onnx.save_model(
@@ -30,13 +30,13 @@ def register(store: Store, task: str, run_id: str, onnx_file: Path, sha256: str)
             save_as_external_data=False,
         )
         client.log_artifacts(run_id, str(model), artifact)
-    if not client.search_registered_models(f"name = {name!r}"):
-        client.create_registered_model(name)
-    if _version_of(store, run_id, sha256) is None:
+    if store.registered_model(task) is None:
+        client.create_registered_model(name, store.owner)
+    if _version_of(store, task, run_id, sha256) is None:
         source = f"{client.get_run(run_id).info.artifact_uri}/{artifact}"
         client.create_model_version(name, source, run_id, tags={"sha256": sha256})
 
 
 def mark_released(store: Store, task: str, run_id: str, sha256: str) -> None:
-    if version := _version_of(store, run_id, sha256):
-        store.client.set_registered_model_alias(f"{store.name}-{task}", ALIAS, version.version)
+    if version := _version_of(store, task, run_id, sha256):
+        store.client.set_registered_model_alias(store.model_name(task), ALIAS, version.version)

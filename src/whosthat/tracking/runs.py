@@ -4,12 +4,16 @@ import json
 import time
 from typing import Any
 
+import pandas as pd
 from mlflow.entities import Metric, Param, Run, ViewType
 
-from whosthat.records.names import TEMPLATE_MODELS
-from whosthat.tracking.store import Store
+from whosthat.config.training import Recipe
+from whosthat.records import History, run_key
+from whosthat.storage import INDEX, Bundle, read_json
+from whosthat.tracking import ledger
+from whosthat.tracking.store import CLONE, COMMIT, RECORD, Store
 
-FINGERPRINT, RECORD, CLONE = "whosthat.fingerprint", "whosthat.record", "whosthat.clone"
+KEY = "whosthat.fingerprint"  # of the run's name, recipe and data
 SCORES, REGISTERED = "whosthat.scores", "whosthat.registered"
 
 
@@ -35,37 +39,57 @@ def _flatten(values: dict[str, Any], prefix: str = "") -> list[Param]:
     return params
 
 
+def _continues(store: Store, run: Run, history: History) -> bool:
+    """Whether what the run has logged is the start of this history. Other code gives another."""
+    points = store.client.get_metric_history(run.info.run_id, "train/loss")
+    losses = {scores["epoch"]: scores.get("train/loss") for scores in history}
+    return all(losses.get(point.step) == point.value for point in points)
+
+
 def open_run(
     store: Store,
     known: list[Run],
-    name: str,
+    title: str,
     params: dict[str, Any],
-    fingerprint: str,
+    key: str,
     origin: dict[str, Any],
+    history: History,
 ) -> str:
     """The id of an interrupted attempt at the same training, or else of a new run."""
     for run in known:
-        same = run.data.tags.get(FINGERPRINT) == fingerprint and RECORD not in run.data.tags
-        if (
-            same
-            and run.data.tags.get(CLONE) == store.clone
-            and run.info.lifecycle_stage == "active"
-        ):
+        tags, is_active = run.data.tags, run.info.lifecycle_stage == "active"
+        is_attempt = tags.get(KEY) == key and tags.get(CLONE) == store.clone and RECORD not in tags
+        if is_active and is_attempt and _continues(store, run, history):
             break
     else:
-        tags = {FINGERPRINT: fingerprint, CLONE: store.clone, "run": name}
-        optional = {"mlflow.source.git.commit": origin["commit"], "dvc.exp": origin["experiment"]}
-        frozen = params["model"] == "dinov2" and not params.get("tune_blocks")
-        learns = "lr" in params and not frozen and params["model"] not in TEMPLATE_MODELS
-        rate = f" lr={params['lr']:g}" if learns else ""
+        optional = {COMMIT: origin["commit"], "dvc.exp": origin["experiment"]}
+        tags = {KEY: key, CLONE: store.clone, "run": title.partition(" ")[0]}
         run = store.client.create_run(
             store.experiment,
             start_time=origin["time_ms"],
-            tags=tags | {key: value for key, value in optional.items() if value},
-            run_name=f"{name}{rate} {origin['experiment'] or fingerprint[:6]}",
+            tags=tags | {tag: value for tag, value in optional.items() if value},
+            run_name=f"{title} {origin['experiment'] or key[:6]}",
         )
     store.client.log_batch(run.info.run_id, params=_flatten(params))
     return run.info.run_id
+
+
+def open_training(
+    store: Store,
+    known: list[Run],
+    name: str,
+    recipe: Recipe,
+    data_digest: str,
+    origin: dict[str, Any],
+    history: History,
+) -> str:
+    params = recipe.model_dump(mode="json") | {"data_digest": data_digest}
+    title = f"{name} lr={recipe.lr:g}" if recipe.has_epochs else name
+    run_id = open_run(
+        store, known, title, params, run_key(name, recipe, data_digest), origin, history
+    )
+    log_history(store, run_id, history)
+    return run_id
 
 
 def log_metrics(store: Store, run_id: str, values: dict[str, float], step: int = 0) -> None:
@@ -78,3 +102,28 @@ def log_history(store: Store, run_id: str, history: list[dict[str, float]]) -> N
     for scores in history:
         if scores["epoch"] not in logged:
             log_metrics(store, run_id, scores, int(scores["epoch"]))
+
+
+def _study_metrics(bundle: Bundle, time: int) -> list[Metric]:
+    figures: dict[str, Any] = bundle.facts["figures"] | {"at_layer": None}
+    figures["naming"] = figures["naming"] | {
+        "only_for_others": None
+    }  # its keys are no metric names
+    flat = pd.json_normalize(figures, sep="/").select_dtypes(["number", "bool"]).iloc[0]
+    by_layer = bundle.table("layers").set_index("layer").stack()
+    metrics = [Metric(key, float(value), time, 0) for key, value in flat.items()]
+    return metrics + [Metric(f"by_layer/{k}", v, time, layer) for (layer, k), v in by_layer.items()]
+
+
+def deliver_study(store: Store, known: list[Run], entry: ledger.Entry) -> None:
+    """A study of a vision-language model is one run, with its layers as steps."""
+    if any(run.data.tags.get(RECORD) == entry.folder.name for run in known):
+        return
+    bundle, origin = Bundle(entry.folder), read_json(entry.folder / ledger.ORIGIN)
+    files = [entry.folder / INDEX, *map(bundle.file, bundle.facts["files"])]
+    run_id = open_run(store, known, "vlm", bundle.facts["params"], entry.folder.name, origin, [])
+    store.client.log_batch(run_id, _study_metrics(bundle, origin["time_ms"]))
+    for file in files:
+        store.client.log_artifact(run_id, str(file))
+    store.client.set_terminated(run_id, end_time=origin["time_ms"])
+    store.client.set_tag(run_id, RECORD, entry.folder.name)  # it says that all has arrived

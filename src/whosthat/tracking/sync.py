@@ -1,19 +1,20 @@
 """Brings MLflow up to date with the ledger. Safe to repeat, and to interrupt."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 from filelock import FileLock, Timeout
 from mlflow.entities import Run
 
+from whosthat.config.data import marked
+from whosthat.config.training import Recipe
 from whosthat.errors import WhosthatError
-from whosthat.records.files import sha256_of
-from whosthat.records.names import marked
-from whosthat.records.runs import RECORD, honest_mean, verified_checkpoint
-from whosthat.tracking import ledger, probing, registry, runs
+from whosthat.records import RECORD, History, honest_mean, run_key, verified_checkpoint
+from whosthat.storage import sha256_of
+from whosthat.tracking import ledger, registry, runs
 from whosthat.tracking.store import Store, server_uri, store_lock
-from whosthat.workspace.layout import Workspace
+from whosthat.workspace import Workspace
 
 TEST_METRICS = ("macro_top1", "macro_top5", "top1", "ci_low", "ci_high")
 
@@ -52,7 +53,7 @@ def close_killed(store: Store, known: list[Run]) -> None:
     for run in known:
         active = run.info.status == "RUNNING" and run.info.lifecycle_stage == "active"
         if active and run.data.tags.get(runs.CLONE) == store.clone:
-            lock = FileLock(store.workspace.training_lock(run.data.tags[runs.FINGERPRINT]))
+            lock = FileLock(store.workspace.training_state(f"{run.data.tags[runs.KEY]}.lock"))
             try:
                 with lock.acquire(blocking=False):
                     store.client.set_terminated(run.info.run_id, "KILLED")
@@ -63,9 +64,9 @@ def close_killed(store: Store, known: list[Run]) -> None:
 def _deliver_training(store: Store, known: list[Run], entry: ledger.Entry) -> Run:
     record, client = entry.record, store.client
     checkpoint = verified_checkpoint(entry.folder)
-    params = record.recipe | {"data_digest": record.data_digest}
-    run_id = runs.open_run(store, known, record.name, params, record.fingerprint, entry.origin)
-    runs.log_history(store, run_id, record.history)
+    run_id = runs.open_training(
+        store, known, record.name, record.recipe, record.data_digest, entry.origin, record.history
+    )
     facts: dict[str, float] = {
         "parameters": record.parameters,
         "selected_epoch": record.selected_epoch,
@@ -93,12 +94,13 @@ def _deliver_later_results(store: Store, run: Run, entry: ledger.Entry, is_relea
         runs.log_metrics(store, run_id, values)
         store.client.set_tag(run_id, runs.SCORES, scores["digest"])
     if onnx := entry.onnx:
-        sha256 = sha256_of(onnx)  # a change to the exporter gives the same run a new file
-        if tags.get(runs.REGISTERED) != sha256:
-            registry.register(store, entry.record.task, run_id, onnx, sha256)
-            store.client.set_tag(run_id, runs.REGISTERED, sha256)
+        # A change to the exporter gives the same run a new file.
+        sha256, task = sha256_of(onnx), entry.record.recipe.task
+        if tags.get(runs.REGISTERED) != (version := f"{store.model_name(task)}/{sha256}"):
+            registry.register(store, task, run_id, onnx, sha256)
+            store.client.set_tag(run_id, runs.REGISTERED, version)
         if is_release:
-            registry.mark_released(store, entry.record.task, run_id, sha256)
+            registry.mark_released(store, task, run_id, sha256)
 
 
 def _deliver(store: Store, known: list[Run], entry: ledger.Entry, is_release: bool) -> None:
@@ -110,26 +112,102 @@ def _deliver(store: Store, known: list[Run], entry: ledger.Entry, is_release: bo
         _deliver_later_results(store, run, entry, is_release)
 
 
-def sync(workspace: Workspace, server: str | None) -> int:
-    """Returns how many runs the pipeline has."""
-    # A temporary experiment's model is registered, but is not the release.
-    is_temporary = workspace.checkout.resolve() != workspace.repository
+def sync(workspace: Workspace, server: str | None, releasing: Collection[str] = ()) -> int:
+    """Returns how many runs the pipeline has.
+
+    `releasing` names the tasks whose model the calling stage releases. If an experiment does, its
+    model is registered but held back: `@released` stays where it is until a `dvc repro`.
+    """
     with store_lock(workspace):
-        released = ledger.collect(workspace)
-        entries, studies = ledger.entries(workspace), probing.collect(workspace)
+        exported = ledger.collect(workspace)
+        entries, studies = ledger.entries(workspace), ledger.collect_studies(workspace)
+        exported = [entry for entry in exported if entry in entries]  # some may be damaged
+        for entry in exported:
+            if entry.record.recipe.task in releasing:
+                entry.hold(workspace.in_experiment)
+        released = [e for e in exported if not (e.is_held or workspace.in_experiment)]
         with talking_to(server):
             store = Store(workspace, server)
             known = runs.all_runs(store)
             close_killed(store, known)
             for entry in entries:
                 with ledger.skipping_damage(entry):
-                    _deliver(store, known, entry, entry in released and not is_temporary)
+                    _deliver(store, known, entry, entry in released)
             for entry in studies:
                 with ledger.skipping_damage(entry):
-                    probing.deliver(store, known, entry)
+                    runs.deliver_study(store, known, entry)
     return len(entries) + len(studies)
 
 
-def sync_if_possible(workspace: Workspace) -> None:
+def sync_if_possible(workspace: Workspace, releasing: Collection[str] = ()) -> None:
     with tolerating_outage():
-        sync(workspace, server_uri())
+        sync(workspace, server_uri(), releasing)
+
+
+def register(workspace: Workspace, params: object) -> None:
+    """The last stage. It also delivers what DVC took from its run cache."""
+    sync_if_possible(workspace, releasing=["silhouette", "colour"])
+    if workspace.in_experiment:
+        # The next `dvc repro` finds this file changed, writes it anew, and so runs this stage
+        # again, although an applied experiment leaves nothing else to do.
+        with workspace.fingerprint("register").open("a", encoding="utf-8") as file:
+            file.write("An experiment ran this stage, and left @released where it was.\n")
+        print("This is an experiment, so @released stays. `dvc repro` releases its model.")
+
+
+class LiveRun:
+    """Shows a run in MLflow while it trains. If MLflow fails, training goes on without it."""
+
+    def __init__(self, workspace: Workspace, name: str, recipe: Recipe, data_digest: str) -> None:
+        self._workspace, self._run = workspace, (name, recipe, data_digest)
+        self._store: Store | None = None
+        self._run_id: str | None = None
+        with store_lock(workspace):
+            ledger.collect(workspace)
+            records = (entry.record for entry in ledger.entries(workspace))
+            self._earlier = [r.history for r in records if r.key == run_key(*self._run)]
+            with self._attempt():
+                self._store = Store(workspace, server_uri())
+                close_killed(self._store, runs.all_runs(self._store))
+
+    @contextmanager
+    def _attempt(self) -> Iterator[None]:
+        with tolerating_outage(), talking_to(server_uri()):
+            try:
+                yield
+            except Exception:
+                self._store = None
+                raise
+
+    def log(self, history: History) -> None:
+        """A rerun stays out of MLflow for as long as it repeats a run that is there."""
+        store, repeats = self._store, any(old[: len(history)] == history for old in self._earlier)
+        if store is None or repeats:
+            return
+        with self._attempt():
+            if self._run_id is None:
+                with store_lock(self._workspace):
+                    known, origin = runs.all_runs(store), ledger.origin_of(self._workspace)
+                    self._run_id = runs.open_training(store, known, *self._run, origin, history)
+                    store.client.update_run(self._run_id, status="RUNNING")
+            runs.log_history(store, self._run_id, history)
+
+    def abandon(self, status: str) -> None:
+        if self._store and self._run_id:
+            with self._attempt():
+                self._store.client.set_terminated(self._run_id, status)
+
+
+@contextmanager
+def live_run(
+    workspace: Workspace, name: str, recipe: Recipe, data_digest: str
+) -> Iterator[Callable[[History], None]]:
+    """Around a training, which reports its history at the start and after each epoch."""
+    with FileLock(workspace.training_state(f"{run_key(name, recipe, data_digest)}.lock")):
+        live = LiveRun(workspace, name, recipe, data_digest)
+        try:
+            yield live.log
+        except BaseException as error:
+            live.abandon("FAILED" if isinstance(error, Exception) else "KILLED")
+            raise
+        sync_if_possible(workspace)

@@ -12,7 +12,7 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from whosthat.models.checkpoint import weights_of
-from whosthat.workspace.publishing import publishing
+from whosthat.storage import atomic_write
 
 CHECKSUM_BYTES = 32
 
@@ -27,7 +27,7 @@ class Progress:
 
 @dataclass
 class ResumeFile:
-    """Named after the run's fingerprint, so other parameters, data or code never find it."""
+    """Named after the run and its fingerprint, so other parameters, data or code never find it."""
 
     path: Path
     model: nn.Module
@@ -56,7 +56,7 @@ class ResumeFile:
         ]
         tensors["facts/json"] = torch.tensor(list(json.dumps(facts).encode()), dtype=torch.uint8)
         payload = save(tensors)
-        with publishing(self.path) as (draft,):
+        with atomic_write(self.path) as (draft,):
             draft.write_bytes(hashlib.sha256(payload).digest() + payload)
 
     def restore(self) -> Progress | None:

@@ -1,30 +1,50 @@
 """Vectors that need no language model: raw pixels, and DINOv2 with a layer for each block."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import torch
 
+from whosthat.config.vlm import VlmParams
+from whosthat.data.ood import unrelated_photos
+from whosthat.hardware import choose_device
 from whosthat.imaging.preprocess import to_input
-from whosthat.models.dinov2 import DEPTH, Dinov2
+from whosthat.models.backbone import backbone_classifier, describe_backbone
+from whosthat.models.inference import CachedEncoder
+from whosthat.storage import write_bundle
+from whosthat.vlm.gallery import STYLES, Gallery, shown
+from whosthat.workspace import Workspace
 
-PIXEL_SIDE, DINOV2_SIDE, BATCH = 32, 112, 8
+PIXEL_SIZE, DEPTH = 32, 12
 
 
 def _pixels(pictures: np.ndarray) -> np.ndarray:
     return to_input(pictures).reshape(len(pictures), 1, -1)
 
 
-@torch.inference_mode()
-def _summaries(model: Dinov2, pictures: np.ndarray) -> np.ndarray:
-    batches = torch.from_numpy(to_input(pictures)).split(BATCH)
-    found = torch.cat([model.activations(batch) for batch in batches])
-    return found.reshape(len(pictures), DEPTH, -1).numpy()
+def _summaries(encoder: CachedEncoder, pictures: np.ndarray) -> np.ndarray:
+    return encoder(torch.from_numpy(to_input(pictures))).numpy().reshape(len(pictures), DEPTH, -1)
 
 
-def baselines() -> dict[str, tuple[int, Callable[[np.ndarray], np.ndarray]]]:
-    """The side of the pictures that each takes, and what makes vectors of them."""
-    dinov2 = Dinov2(1, DINOV2_SIDE).eval()
-    dinov2.load_pretrained()
-    return {"pixels": (PIXEL_SIDE, _pixels), "dinov2": (DINOV2_SIDE, partial(_summaries, dinov2))}
+def baselines(workspace: Workspace) -> dict[str, tuple[int, Callable[[np.ndarray], np.ndarray]]]:
+    """The size of the pictures that each takes, and what makes vectors of them."""
+    spec = describe_backbone("dinov2", None, True, None, "colour")
+    model = backbone_classifier("dinov2", spec, 1, 3, pretrained=True)
+    model.to(choose_device("cpu")).to(memory_format=torch.channels_last)
+    dinov2 = CachedEncoder(model.encoder, workspace.features)
+    return {"pixels": (PIXEL_SIZE, _pixels), "dinov2": (spec.size, partial(_summaries, dinov2))}
+
+
+def store_baselines(workspace: Workspace, params: VlmParams) -> None:
+    """The same pictures as raw pixels, and as DINOv2 sees them."""
+    gallery, parts = Gallery(workspace, params.gallery), dict[str, np.ndarray]()
+    for name, (image_size, encode) in baselines(workspace).items():
+        pictures = {
+            style: gallery.pixels(style, gallery.having(style), image_size) for style in STYLES
+        }
+        pictures["control"] = np.stack([shown(photo, image_size) for photo in unrelated_photos()])
+        parts |= {f"{name}.{key}": encode(pixels) for key, pixels in pictures.items()}
+    write_bundle(workspace.data("vlm/baselines"), parts, **gallery.facts)

@@ -1,50 +1,76 @@
-"""A vision-language model, and prompts for it."""
+"""A vision-language model: loading it, prompts for it, and hooks on its residual stream.
 
+Layer 0 is what enters the decoder, and layer N what leaves its Nth block, before any final norm.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
-from torch import Tensor
+from torch import Tensor, nn
 
 from whosthat.config.vlm import ModelSettings
 from whosthat.errors import WhosthatError
-from whosthat.records.files import digest_of
-from whosthat.vlm.architectures import ARCHITECTURES
+from whosthat.hardware import choose_device, describe, has_bfloat16
+from whosthat.hub import pinned_revision
+from whosthat.storage import digest_of
 
+# The study's prompts, and the starts of answers that keep a small model from refusing them.
+NAMING, NAMING_START = "What is the Pokémon in the image?", "The Pokémon in the image is"
+DESCRIBING = "Describe the Pokémon {}."
+CREATURE = "Describe the creature in this sentence"
+ANY_POKEMON, POKEMON_START = "Visualise any Pokémon. Just tell me the name.", "The Pokémon is"
+ANY_ANIMAL, ANIMAL_START = "Visualise any animal. Just tell me the name.", "The animal is a"
 Inputs = dict[str, Tensor]
 SLOT = "USER_TEXT"
 
 
-def _device(wanted: str) -> torch.device:
-    if wanted == "cuda" and not torch.cuda.is_available():
-        raise WhosthatError("there is no GPU. Set `vlm.model.device: cpu`.")
-    return torch.device("cuda" if wanted != "cpu" and torch.cuda.is_available() else "cpu")
+@dataclass(frozen=True)
+class Architecture:
+    decoder: str  # the module that has `layers` and `norm`
+    fit_processor: Callable[[Any, Any, int], None]  # to one tile, of the size that it is given
 
 
-def _precision(wanted: str, device: torch.device) -> str:
-    """Where the processor only emulates bfloat16, it is many times slower than float32."""
-    if wanted != "auto":
-        return wanted
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return "bfloat16" if native else "float32"
+def _fit_smolvlm(processor: Any, config: Any, image_size: int) -> None:
+    processor.image_processor.do_image_splitting = False  # else a sprite becomes 17 tiles
+    processor.image_processor.size.longest_edge = image_size
+    processor.image_processor.max_image_size = {"longest_edge": image_size}
+    processor.image_seq_len = (
+        image_size // config.vision_config.patch_size // config.scale_factor
+    ) ** 2
 
 
-def _load(name: str, precision: str) -> tuple[Any, Any]:
+def _fit_qwen(processor: Any, config: Any, image_size: int) -> None:
+    processor.image_processor.do_resize = False
+
+
+ARCHITECTURES = {
+    "smolvlm": Architecture("model.text_model", _fit_smolvlm),
+    "idefics3": Architecture("model.text_model", _fit_smolvlm),
+    "qwen3_5": Architecture("model.language_model", _fit_qwen),
+}
+
+
+def _load(name: str, revision: str | None, precision: str) -> tuple[Any, Any]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
+    revision = pinned_revision(name, revision)
     try:
-        config = transformers.AutoConfig.from_pretrained(name)
+        config = transformers.AutoConfig.from_pretrained(name, revision=revision)
         if config.model_type not in ARCHITECTURES:
             raise WhosthatError(
                 f"{name} is a `{config.model_type}` model. Choose from {', '.join(ARCHITECTURES)}."
             )
-        network = transformers.AutoModelForImageTextToText.from_pretrained(name, dtype=precision)
-        return network, transformers.AutoProcessor.from_pretrained(name)
+        network = transformers.AutoModelForImageTextToText.from_pretrained(
+            name, revision=revision, dtype=precision
+        )
+        return network, transformers.AutoProcessor.from_pretrained(name, revision=revision)
     except (OSError, ValueError) as error:
         raise WhosthatError(
             f"could not load {name} ({str(error).splitlines()[0]}). "
@@ -54,9 +80,11 @@ def _load(name: str, precision: str) -> tuple[Any, Any]:
 
 class Vlm:
     def __init__(self, settings: ModelSettings) -> None:
-        self.settings, self.device = settings, _device(settings.device)
-        self.precision = _precision(settings.precision, self.device)
-        network, self.processor = _load(settings.name, self.precision)
+        self.settings, self.device = settings, choose_device(settings.device)
+        native = "bfloat16" if has_bfloat16(self.device) else "float32"
+        self.precision = native if settings.precision == "auto" else settings.precision
+        print(f"{settings.name}: on {describe(self.device)}, {self.precision}", file=sys.stderr)
+        network, self.processor = _load(settings.name, settings.revision, self.precision)
         self.network = network.to(self.device).eval().requires_grad_(False)
         architecture = ARCHITECTURES[network.config.model_type]
         architecture.fit_processor(self.processor, network.config, settings.size)
@@ -115,3 +143,36 @@ class Vlm:
         tail += self.tokens(prefill if after[-1].isspace() else f" {prefill}") if prefill else []
         ids = torch.tensor([head + own + tail] * rows, device=self.device)
         return {"input_ids": ids}, slice(len(head), len(head) + len(own))
+
+
+@contextmanager
+def watching(vlm: Vlm, note: Callable[[Tensor], None]) -> Iterator[None]:
+    """Calls `note` with the states of each layer in turn, as (rows, tokens, width).
+
+    Wrap one forward pass: a hook fires on every pass.
+    """
+    blocks = vlm.decoder.layers
+    with ExitStack() as hooks:
+        hooks.enter_context(blocks[0].register_forward_pre_hook(lambda _, given: note(given[0])))
+        for block in blocks:
+            hooks.enter_context(block.register_forward_hook(lambda _, __, states: note(states)))
+        yield
+
+
+def require_layer(layer: int, depth: int) -> None:
+    if not 1 <= layer <= depth:
+        raise WhosthatError(f"the model has layers 1 to {depth}, not {layer}.")
+
+
+@contextmanager
+def adding(vlm: Vlm, layer: int, vectors: Tensor, positions: slice) -> Iterator[None]:
+    """Adds one vector to each row, at some positions."""
+    require_layer(layer, len(vlm.decoder.layers))
+
+    def add(block: nn.Module, given: Any, states: Tensor) -> Tensor:
+        states = states.clone()
+        states[:, positions] += vectors.to(states)[:, None]
+        return states
+
+    with vlm.decoder.layers[layer - 1].register_forward_hook(add):
+        yield

@@ -1,5 +1,7 @@
 """What a linear map can read from each layer, beside what the logit lens reads there."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,9 +9,13 @@ import pandas as pd
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold
 
-from whosthat.config.vlm import ProbeSettings
+from whosthat.config.vlm import ProbeSettings, VlmParams
+from whosthat.data.species import read_species
+from whosthat.storage import Bundle, write_bundle
+from whosthat.system import track
 from whosthat.vlm.naming import without_priors
 from whosthat.vlm.space import Vectors, ranks_of, standardised
+from whosthat.workspace import Workspace
 
 FOLDS = 5
 
@@ -83,3 +89,19 @@ class Probes:
     def commonest_type(self) -> float:
         """What always answering with one type would score."""
         return float(np.bincount(self.targets["type"][self._scored]).max() / self._scored.sum())
+
+
+def probe_layers(workspace: Workspace, params: VlmParams) -> None:
+    """Probe every layer, and keep the probes of the chosen one."""
+    folder = workspace.data("vlm/vectors/species")
+    vectors, lens = Vectors.read(folder), Bundle(folder).array("lens")
+    species = read_species(workspace.species_table, "types", "family")
+    probes = Probes(vectors, species, params.retrieval.reported, params.probes)
+    layers = track(vectors.layers, len(vectors.layers), "Probing layers")
+    parts = {"scores": pd.DataFrame(probes.scores(layer, lens) for layer in layers)}
+    layer = Bundle(workspace.data("vlm/retrieval")).facts["encoders"]["vlm"]["layer"]
+    for key in probes.classes:
+        probe = probes.fit(layer, key, np.arange(len(vectors.names)))
+        parts |= {f"{key}.weights": probe.coef_, f"{key}.biases": probe.intercept_}
+    facts = {"layer": layer, "classes": probes.classes, "commonest_type": probes.commonest_type}
+    write_bundle(workspace.data("vlm/probes"), parts, **facts)

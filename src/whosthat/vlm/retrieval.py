@@ -1,13 +1,18 @@
 """Does a low-resolution picture find its species among the high-resolution ones?"""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from whosthat.config.vlm import VlmParams
 from whosthat.errors import WhosthatError
 from whosthat.metrics import wilson
+from whosthat.storage import write_bundle
 from whosthat.vlm.space import SPACES, Vectors, cosines, ranks_of, standardised
+from whosthat.workspace import Workspace
 
 
 def _ranks(vectors: Vectors, layer: int, space: str, among: np.ndarray, basis: np.ndarray) -> Any:
@@ -54,3 +59,19 @@ def chosen(table: pd.DataFrame, layer: int | None = None) -> dict[str, Any]:
     spaces = table[table["layer"] == layer].set_index("space")["reported"].to_dict()
     figures = {"layer": layer, "top1": top1, "interval": wilson(top1, queries), "queries": queries}
     return figures | {"tuning_top1": float(rows.at[layer, "tuning"]), "by_space": spaces}
+
+
+def choose_layer(workspace: Workspace, params: VlmParams) -> None:
+    """Choose the layer by retrieval across art styles, on species that are not reported."""
+    settings, baselines = params.retrieval, workspace.data("vlm/baselines")
+    encoders = {"vlm": Vectors.read(workspace.data("vlm/vectors/species"))}
+    encoders |= {name: Vectors.read(baselines, f"{name}.") for name in ("dinov2", "pixels")}
+    tables = {
+        name: retrieval_by_layer(found, settings.reported) for name, found in encoders.items()
+    }
+    figures = {
+        n: chosen(table, settings.layer if n == "vlm" else None) for n, table in tables.items()
+    }
+    curves = pd.concat(tables, names=["encoder"]).reset_index("encoder")
+    write_bundle(workspace.data("vlm/retrieval"), {"curves": curves}, encoders=figures)
+    print("Retrieval at layer {layer}: {top1:.1%} of {queries} species.".format(**figures["vlm"]))

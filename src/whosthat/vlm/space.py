@@ -1,11 +1,13 @@
-"""The species' vectors, and the spaces in which they are compared."""
+"""The species' vectors, the spaces in which they are compared, and their geometry."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from sklearn.decomposition import PCA
 
-from whosthat.records.bundles import Bundle
+from whosthat.storage import Bundle
 
 SPACES = ("raw", "standardised", "controlled")
 
@@ -62,3 +64,27 @@ class Vectors:
     def similarities(self, layer: int, space: str) -> np.ndarray:
         placed = self.placed(layer, space)
         return cosines(placed, placed)
+
+
+def neighbours(vectors: Vectors, layer: int) -> pd.DataFrame:
+    """Each species' two nearest and two farthest, in every space."""
+    names, tables = np.array(vectors.names), []
+    for space in SPACES:
+        similarities = vectors.similarities(layer, space)
+        np.fill_diagonal(similarities, np.inf)
+        order, table = np.argsort(-similarities, axis=1), {"label": names, "space": space}
+        for key, place in {"nearest": 1, "second": 2, "second_last": -2, "farthest": -1}.items():
+            table[key] = names[order[:, place]]
+            table[f"{key}_cosine"] = similarities[np.arange(len(names)), order[:, place]]
+        tables.append(pd.DataFrame(table))
+    return pd.concat(tables, ignore_index=True)
+
+
+def principal_plane(vectors: Vectors, layer: int) -> PCA:
+    return PCA(2, svd_solver="arpack", random_state=0).fit(vectors.placed(layer, "standardised"))
+
+
+def lookalikes(vectors: Vectors, layer: int, space: str, pictures: np.ndarray) -> np.ndarray:
+    """(pictures + 1, species) cosines. The last row pools the pictures, each with one vote."""
+    placed = unit(vectors.placed(layer, space, pictures))
+    return cosines(np.vstack([placed, placed.mean(axis=0)]), vectors.placed(layer, space))

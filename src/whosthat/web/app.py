@@ -1,11 +1,13 @@
-"""The routes. Nothing is read from disk by a name that a request gives, except in `assets/`."""
+"""`whosthat serve`. Nothing is read from disk by a name that a request gives, except assets."""
 
+import ipaddress
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import anyio
+import uvicorn
 from PIL import Image
 from starlette.applications import Starlette
 from starlette.datastructures import UploadFile
@@ -18,10 +20,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from whosthat.errors import WhosthatError
-from whosthat.machine import core_count
-from whosthat.web.artwork import png_of
-from whosthat.web.backstage import Backstage
-from whosthat.web.quiz import Quiz
+from whosthat.system import core_count, listen
+from whosthat.web.state import AppState, Quiz, png_of
 
 UPLOAD_LIMIT, MOST_PICTURES = 100 * 10**6, 16
 
@@ -37,9 +37,18 @@ async def _pictures(request: Request, most: int) -> list[bytes]:
         return [await file.read() for file in files]
 
 
+HEADERS = [
+    (
+        "Content-Security-Policy",
+        "default-src 'self'; img-src 'self' data: blob:; frame-ancestors 'none'",
+    ),
+    ("X-Content-Type-Options", "nosniff"),
+]
+
+
 class Routes:
-    def __init__(self, backstage: Backstage) -> None:
-        self._backstage = backstage
+    def __init__(self, state: AppState) -> None:
+        self._state = state
         # A decoded picture is far larger than its file, so only one for each core is.
         self._workers = anyio.CapacityLimiter(core_count())
         self._one_at_a_time = anyio.CapacityLimiter(1)  # hooks would see another's picture
@@ -48,30 +57,30 @@ class Routes:
         return await anyio.to_thread.run_sync(partial(job, *arguments), limiter=self._workers)
 
     def _round(self, request: Request) -> tuple[Quiz, int, str]:
-        quiz, tier = self._backstage.quiz, request.path_params["tier"]
+        quiz, tier = self._state.quiz, request.path_params["tier"]
         if quiz is None or tier not in quiz.tiers:
             raise HTTPException(404, "there is no such quiz")
         return quiz, request.path_params["round"], tier
 
     async def features(self, request: Request) -> Response:
-        quiz, atlas = self._backstage.quiz, self._backstage.atlas
-        found = {"tiers": list(quiz.tiers) if quiz else [], "lookalike": atlas is not None}
+        quiz, species_index = self._state.quiz, self._state.species_index
+        found = {"tiers": list(quiz.tiers) if quiz else [], "lookalike": species_index is not None}
         return JSONResponse(found | {"upload_limit": UPLOAD_LIMIT})
 
     async def identify(self, request: Request) -> Response:
-        return JSONResponse(await self._work(self._backstage.identify, await _pictures(request, 1)))
+        return JSONResponse(await self._work(self._state.identify, await _pictures(request, 1)))
 
     async def lookalike(self, request: Request) -> Response:
-        if self._backstage.atlas is None:
+        if self._state.species_index is None:
             raise HTTPException(404, "there are no species vectors; run `dvc repro vlm-retrieval`")
         pictures = await _pictures(request, MOST_PICTURES)
-        job = partial(self._backstage.lookalike, pictures)
+        job = partial(self._state.lookalike, pictures)
         return JSONResponse(await anyio.to_thread.run_sync(job, limiter=self._one_at_a_time))
 
     async def artwork(self, request: Request) -> Response:
-        if (number := request.path_params["number"]) not in self._backstage.artwork:
+        if (number := request.path_params["number"]) not in self._state.artwork:
             raise HTTPException(404, "there is no artwork of that species")
-        return Response(await self._work(self._backstage.portrait, number), media_type="image/png")
+        return Response(await self._work(self._state.portrait, number), media_type="image/png")
 
     async def question(self, request: Request) -> Response:
         quiz, *which = self._round(request)
@@ -91,8 +100,8 @@ def _refusal(request: Request, error: Exception) -> Response:
     return JSONResponse({"error": str(error)}, 422)
 
 
-def create_app(backstage: Backstage, hosts: list[str]) -> Starlette:
-    routes = Routes(backstage)
+def create_app(state: AppState, hosts: list[str]) -> Starlette:
+    routes = Routes(state)
     return Starlette(
         routes=[
             Route("/api/features", routes.features),
@@ -107,3 +116,13 @@ def create_app(backstage: Backstage, hosts: list[str]) -> Starlette:
         exception_handlers={HTTPException: _refusal, WhosthatError: _refusal},
         max_body_size=UPLOAD_LIMIT,
     )
+
+
+def serve(host: str, port: int, model: str | None) -> None:
+    listener = listen(host, port)
+    # On loopback, another name in a request is a web site that has pointed its own at this machine.
+    address, shown = listener.getsockname()[0], f"[{host}]" if ":" in host else host
+    hosts = ["localhost", address, shown] if ipaddress.ip_address(address).is_loopback else ["*"]
+    app = create_app(AppState(model), hosts)
+    print(f"Open http://{shown}:{port}/ in a browser. Ctrl+C stops the server.", flush=True)
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", headers=HEADERS)).run([listener])

@@ -1,0 +1,190 @@
+"""One network under PyTorch, ONNX Runtime and int8: speed, size and accuracy."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+import torch
+from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
+
+from whosthat.config.data import COPIED_LEAKED
+from whosthat.config.params import Task
+from whosthat.config.results import BenchmarkSettings
+from whosthat.config.training import TEMPLATE_MODELS
+from whosthat.data.dataset import Dataset
+from whosthat.deploy.export import export_run, require_agreement
+from whosthat.deploy.predictor import INPUT, OnnxModel
+from whosthat.hardware import choose_device
+from whosthat.metrics import macro_accuracy
+from whosthat.models.classifier import input_batches
+from whosthat.models.inference import Predictor, Run, top_guesses
+from whosthat.records import CHECKPOINT
+from whosthat.storage import (
+    atomic_write,
+    read_json,
+    write_csv,
+    write_index,
+)
+from whosthat.workspace import Workspace
+
+Key = TypeVar("Key")
+ROUNDS, FEWEST_CALLS = 3, 2
+# Idle worker threads of both runtimes spin for a while, and would slow the next in turn.
+SETTLING_SECONDS = 0.1
+CALIBRATION_BATCHES = 4
+TORCH, ONNX, INT8 = ("torch", "fp32"), ("onnxruntime", "fp32"), ("onnxruntime", "int8")
+KEPT = "kept"
+LATENCY = ["model", "runtime", "precision", "batch", "threads", "p50_ms", "p95_ms", "images_per_s"]
+LATENCY += ["megabytes", "top1"]
+VERDICT = ["model", "run", "speedup", "validation_loss", "verdict"]
+
+
+def _durations(predict: Predictor, inputs: np.ndarray, seconds: float) -> list[float]:
+    time.sleep(min(SETTLING_SECONDS, seconds))
+    predict(inputs)
+    durations, deadline = list[float](), time.perf_counter() + seconds
+    while (started := time.perf_counter()) < deadline or len(durations) < FEWEST_CALLS:
+        predict(inputs)
+        durations.append(time.perf_counter() - started)
+    return durations
+
+
+def time_in_turns(
+    predictors: Mapping[Key, Predictor], inputs: np.ndarray, seconds: float
+) -> dict[Key, dict[str, float]]:
+    """Taking turns spreads any drift in the machine's speed over all of them."""
+    durations: dict[Key, list[float]] = {key: [] for key in predictors}
+    for _ in range(ROUNDS):
+        for key, predict in predictors.items():
+            durations[key] += _durations(predict, inputs, seconds / ROUNDS)
+    timings = {}
+    for key, calls in durations.items():
+        median, slow = np.quantile(calls, [0.5, 0.95])
+        timings[key] = {
+            "p50_ms": round(median * 1000, 3),
+            "p95_ms": round(slow * 1000, 3),
+            "images_per_s": round(len(inputs) / median, 1),
+        }
+    return timings
+
+
+class _Feed(CalibrationDataReader):
+    def __init__(self, batches: Iterator[np.ndarray]) -> None:
+        self._batches = batches
+
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        return next(({INPUT: batch} for batch in self._batches), None)
+
+
+def quantise(source: Path, target: Path, dataset: Dataset) -> None:
+    """Static int8 quantisation. The dynamic kind ruins convolutions."""
+    training = np.flatnonzero(dataset.images["split"] == "train")
+    rows = np.random.default_rng(0).permutation(training)[: CALIBRATION_BATCHES * dataset.batch]
+    logging.getLogger().setLevel(logging.ERROR)
+    quantize_static(
+        source,
+        target,
+        _Feed(input_batches(dataset, rows)),
+        per_channel=True,
+        reduce_range=True,  # full-range weights saturate on processors without VNNI
+        activation_type=QuantType.QUInt8,
+        weight_type=QuantType.QInt8,
+    )
+
+
+def _hits(predict: Predictor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    return top_guesses(predict, dataset, rows) == dataset.targets[rows]
+
+
+def int8_verdict(speedup: float, score: float, loss: float, settings: BenchmarkSettings) -> str:
+    if speedup < settings.int8_min_speedup:
+        return "not faster"
+    if score < settings.int8_max_loss:  # even a ruined copy would pass
+        return "too weak a model to judge"
+    return KEPT if loss < settings.int8_max_loss else "less accurate"
+
+
+@torch.inference_mode()
+def _measure(
+    predictors: dict[tuple[str, str], Predictor],
+    files: dict[tuple[str, str], Path],
+    run: Run,
+    settings: BenchmarkSettings,
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    record, dataset, tests = run.record, run.dataset, run.dataset.sets("test")
+    test = tests.get(dataset.main_test, next(iter(tests.values())))
+    timings = {
+        batch: time_in_turns(predictors, dataset.inputs(np.resize(test, batch)), settings.seconds)
+        for batch in settings.batches
+    }
+    speedup = min(timing[ONNX]["p50_ms"] / timing[INT8]["p50_ms"] for timing in timings.values())
+    honest = {name: score for name, score in record.validation.items() if name != COPIED_LEAKED}
+    losses = [
+        honest[name] - macro_accuracy(_hits(predictors[INT8], dataset, rows), dataset.targets[rows])
+        for name, rows in dataset.sets("validation", list(honest)).items()
+    ]
+    verdict = int8_verdict(speedup, max(honest.values()), max(losses), settings)
+
+    table = []
+    for variant in [TORCH, ONNX, INT8] if verdict == KEPT else [TORCH, ONNX]:
+        name = {"model": record.recipe.model, "runtime": variant[0], "precision": variant[1]}
+        quality = {
+            "megabytes": round(files[variant].stat().st_size / 1e6, 2),
+            "top1": _hits(predictors[variant], dataset, test).mean(),
+        }
+        for batch, timing in timings.items():
+            load = {"batch": batch, "threads": torch.get_num_threads()}
+            table.append(name | load | timing[variant] | quality)
+    int8 = {"speedup": round(speedup, 2), "validation_loss": max(losses), "verdict": verdict}
+    return table, {"model": record.recipe.model, "run": record.name, **int8}
+
+
+def compare_runtimes(
+    workspace: Workspace, name: str, folder: Path, settings: BenchmarkSettings, tolerance: float
+) -> tuple[list[dict[str, Any]], dict[str, Any]]:
+    """Rows of `latency.csv`, and whether int8 earned its place. Exports into `folder`."""
+    run = Run.load(workspace, workspace.run(name))
+    files = {
+        TORCH: workspace.run(name) / CHECKPOINT,
+        ONNX: folder / f"{name}.onnx",
+        INT8: folder / f"{name}.int8.onnx",
+    }
+    export_run(run, files[ONNX])
+    require_agreement(run.model, files[ONNX], run.dataset, tolerance)
+    quantise(files[ONNX], files[INT8], run.dataset)
+    predictors: dict[tuple[str, str], Predictor] = {
+        TORCH: lambda inputs: run.model(torch.from_numpy(inputs)).numpy(),
+        ONNX: OnnxModel(files[ONNX], torch.get_num_threads()).logits,
+        INT8: OnnxModel(files[INT8], torch.get_num_threads()).logits,
+    }
+    table, int8 = _measure(predictors, files, run, settings)
+    if int8["verdict"] != KEPT:
+        files[INT8].unlink()
+    return table, int8
+
+
+def benchmark(workspace: Workspace, params: Task) -> None:
+    """Time the best run of each network under PyTorch and ONNX Runtime."""
+    choose_device("cpu")  # both runtimes are timed there
+    latency, verdicts = [], []
+    ranking = pd.DataFrame(read_json(workspace.result("selection.json"))["ranking"])
+    best = ranking[~ranking["model"].isin(TEMPLATE_MODELS)].drop_duplicates("model")
+    outputs = workspace.model("benchmark"), *map(workspace.result, ["latency.csv", "int8.csv"])
+    with atomic_write(*outputs) as (folder, latency_file, verdict_file):
+        folder.mkdir()
+        for name in best["run"]:
+            print(f"Timing {name}", flush=True)
+            rows, verdict = compare_runtimes(
+                workspace, name, folder, params.benchmark, params.release.tolerance
+            )
+            latency += rows
+            verdicts.append(verdict)
+        write_index(folder, "bundle")  # so that the next run knows which files are its own
+        write_csv(latency_file, pd.DataFrame(latency, columns=LATENCY))
+        write_csv(verdict_file, pd.DataFrame(verdicts, columns=VERDICT))

@@ -1,0 +1,1 @@
+"""The DVC project around the stages: defining, creating, running and repairing it."""

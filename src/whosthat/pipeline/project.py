@@ -1,0 +1,180 @@
+"""`whosthat init` and `whosthat upgrade`: a DVC project of its own, and its later releases."""
+
+import json
+import os
+import re
+import shutil
+import unicodedata
+import uuid
+from pathlib import Path
+from typing import Any
+
+import dvc  # noqa: F401 - a project is of no use without it, so its absence is told first
+from ruamel.yaml import YAML
+
+from whosthat.config.data import RAW
+from whosthat.config.params import Project, load_params, read_yaml
+from whosthat.config.training import Recipe, is_backbone
+from whosthat.data.folders import files_in, places_of
+from whosthat.errors import WhosthatError
+from whosthat.pipeline.definition import layout_of, write_definition
+from whosthat.pipeline.repository import ensure_git, pipelines_in_use
+from whosthat.storage import atomic_write, remove_files
+from whosthat.workspace import STARTER, Workspace
+
+WRITTEN = ["data/colour", "models", "results", "mlruns", ".fingerprints", "dvc.yaml", "dvc.lock"]
+PROJECT = re.compile(r"^project: .*$", re.MULTILINE)
+
+
+def _starter(name: str) -> str:
+    return (STARTER / name).read_text(encoding="utf-8")
+
+
+def _new_project(folder: Path) -> Project:
+    """Named after its folder."""
+    plain = unicodedata.normalize("NFKD", folder.resolve().name).encode("ascii", "ignore").decode()
+    name, identifier = "-".join(re.findall(r"[a-z0-9]+", plain.lower()))[:50], uuid.uuid4()
+    if name in ("", Project().name):
+        name = f"project-{identifier.hex[:6]}"
+    return Project(name=name, id=str(identifier))
+
+
+def _create(folder: Path, own_files: dict[str, str], written: list[str]) -> None:
+    """DVC deletes a stage's outputs before it runs, so nothing `written` may be there yet."""
+    files = own_files | {
+        ".gitattributes": "* text=auto eol=lf\n",
+        ".dvcignore": _starter("dvcignore"),
+        ".dvc/config": "[core]\n    analytics = false\n    check_update = false\n",
+        ".dvc/.gitignore": "/config.local\n/tmp\n/cache\n",
+        ".dvc/plots/by_run.json": _starter("by_run.json"),
+    }
+    if taken := [name for name in [*files, *written] if (folder / name).exists()]:
+        raise WhosthatError(f"{folder} already has {taken[0]}. Choose a new folder.")
+    project = _new_project(folder)
+    line = f'project: {{name: "{project.name}", id: {project.id}}}'
+    files["params.yaml"] = PROJECT.sub(line, files["params.yaml"], count=1)
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text, encoding="utf-8")
+    workspace = Workspace(folder.resolve())
+    write_definition(workspace, load_params(workspace.params))
+    ensure_git(folder)
+
+
+def start_pokemon(folder: Path) -> None:
+    sources = {"params.yaml": "pokemon.yaml", "README.md": "pokemon.md"}
+    sources |= {".gitignore": "pokemon.gitignore", "data/species.csv": "species.csv"}
+    files = {name: _starter(source) for name, source in sources.items()}
+    _create(folder, files, [*WRITTEN, "data"])
+
+
+def _files(images: str) -> dict[str, str]:
+    # As JSON, any name is a YAML string.
+    quoted = json.dumps(f"./{images}" if images == RAW else images, ensure_ascii=False)
+    own_images = "" if images.startswith("..") else f"/{images}/\n"
+    return {
+        "params.yaml": _starter("params.yaml").replace("IMAGES", quoted),
+        "README.md": _starter("README.md"),
+        ".gitignore": _starter("gitignore") + own_images,
+    }
+
+
+def _classes_in(images: Path) -> set[str]:
+    classes = {place.label for place in places_of(list(files_in(images))) if place.label}
+    if len(classes) < 2:
+        raise WhosthatError(
+            f"{images} needs a folder of images for each of two or more classes, "
+            "alone or inside train, val and test folders."
+        )
+    return classes
+
+
+def start_project(folder: Path, images: Path) -> set[str]:
+    """Returns the classes that the images are in."""
+    classes, root, source = _classes_in(images), folder.resolve(), images.resolve()
+    for written in (root / name for name in WRITTEN):
+        if written.is_relative_to(source) or source.is_relative_to(written):
+            raise WhosthatError(
+                f"the project would write to {written}, but {images} must only be read. "
+                "Choose a folder beside it."
+            )
+    _create(folder, _files(Path(os.path.relpath(source, root)).as_posix()), WRITTEN)
+    return classes
+
+
+def _keep_meaning_of_runs(content: Any) -> list[str]:
+    """In format 1 a timm model trained whole, and from random weights, unless told otherwise."""
+    notes = []
+    for section in (content, content.get("colour"), content.get("trials")):
+        for name, keys in ((section or {}).get("train") or {}).items():
+            if keys["model"] != "dinov2" and is_backbone(keys["model"]):
+                for key in ("frozen", "pretrained"):
+                    if key not in keys and getattr(Recipe(**keys), key):
+                        keys[key] = False
+                        notes.append(f"The run {name} now says `{key}: false`, as it was before.")
+    return notes
+
+
+def _claimed_project(workspace: Workspace) -> tuple[Project, str]:
+    """It keeps the names that it had in MLflow, unless another project holds them."""
+    from whosthat.tracking.store import NameTaken, Store, server_uri, store_lock
+    from whosthat.tracking.sync import talking_to, tolerating_outage
+
+    fresh = _new_project(workspace.root)
+    kept = Project(id=fresh.id)
+    try:
+        if server := server_uri():
+            with store_lock(workspace), tolerating_outage(), talking_to(server):
+                Store(workspace, server, kept)
+    except NameTaken:
+        return fresh, f"Another project holds `{kept.name}` in MLflow; this is now `{fresh.name}`."
+    return kept, f"Its name in MLflow stays `{kept.name}`; `project.name` in params.yaml sets it."
+
+
+def _upgrade_params(workspace: Workspace) -> list[str]:
+    editor = YAML()
+    editor.preserve_quotes, editor.width = True, 1000
+    editor.indent(sequence=4, offset=2)
+    content = editor.load(workspace.params)
+    notes = _keep_meaning_of_runs(content)
+    if not (workspace.has_source or content.get("project")):
+        project, note = _claimed_project(workspace)
+        content.insert(0, "project", project.model_dump())
+        notes.append(note)
+    if notes:
+        with atomic_write(workspace.params) as (draft,):
+            editor.dump(content, draft)
+    return notes
+
+
+def _remove_digests(workspace: Workspace, stages: list[str]) -> None:
+    """Format 1 kept its fingerprints in inputs/, where a user's own files may lie too."""
+    files = (workspace.root / "inputs" / f"{name}.txt" for name in ["images", *stages])
+    digests = [
+        f for f in files if f.is_file() and re.fullmatch(rb"[0-9a-f]{64}\s*", f.read_bytes())
+    ]
+    if digests:
+        remove_files(workspace.root / "inputs", [file.name for file in digests])
+
+
+def upgrade(default: Workspace) -> list[str]:
+    """Returns what was done. Splits, runs and models are left as they are."""
+    notes = []
+    for workspace in pipelines_in_use(default):
+        if layout_of(old := read_yaml(workspace.definition)) is not None:
+            continue
+        load_params(workspace.params)  # nothing changes unless they can be read
+        backup = workspace.state / "before-upgrade" / workspace.pipeline
+        backup.mkdir(parents=True, exist_ok=True)
+        for file in (workspace.definition, workspace.params):
+            shutil.copyfile(file, backup / file.name)
+        notes += _upgrade_params(workspace)
+        _remove_digests(workspace, list(old["stages"]))
+        for cache in ("activations", "vlm"):  # the feature cache has taken their place
+            shutil.rmtree(workspace.state / cache, ignore_errors=True)
+        write_definition(workspace, load_params(workspace.params))
+        notes.append(
+            f"Wrote {os.path.relpath(workspace.definition)} anew, with any stages that you added. "
+            f"The old one is in {os.path.relpath(backup)}."
+        )
+    return notes

@@ -1,0 +1,112 @@
+"""`whosthat run`: reproduce a pipeline or a study, then say what came of it and where it is."""
+
+import os
+import re
+from pathlib import Path
+
+import pandas as pd
+from rich.console import Console
+from rich.table import Column, Table
+
+from whosthat.config.data import marked
+from whosthat.config.params import load_params, read_yaml
+from whosthat.data.sources import MIRROR
+from whosthat.errors import WhosthatError
+from whosthat.pipeline.definition import refresh_definition, write_definition
+from whosthat.pipeline.repair import repair
+from whosthat.pipeline.repository import dvc, ensure_git, studies
+from whosthat.records import RECORD, drop_resume_files
+from whosthat.storage import read_json
+from whosthat.workspace import Workspace
+
+RUNS_PER_TABLE = 5  # more would be cut off in 80 columns
+
+
+def prepare_study(default: Workspace, name: str) -> Workspace:
+    if not default.has_source:
+        raise WhosthatError(
+            "a project from `whosthat init` has no studies. Add runs to params.yaml."
+        )
+    known = studies(default)
+    if name not in known:
+        choices = f"The studies are: {', '.join(known)}. " if known else ""
+        raise WhosthatError(
+            f"there is no study `{name}`. {choices}"
+            f"To make it, copy params.yaml to pipelines/{name}/params.yaml."
+        )
+    if name == "default" or not re.fullmatch(r"[\w-]+", name):
+        raise WhosthatError(
+            f"rename pipelines/{name}: use letters, digits, - and _, not `default`."
+        )
+    # The parameters are checked first: a copy that DVC cannot resolve breaks every pipeline.
+    write_definition(known[name], load_params(known[name].params))
+    return known[name]
+
+
+def _print_results(workspace: Workspace) -> None:
+    board = pd.read_csv(workspace.result("leaderboard.csv"), keep_default_na=False)
+    runs = [entry["run"] for entry in read_json(workspace.result("selection.json"))["ranking"]]
+    scores = board.pivot(index="test", columns="run", values="macro_top1")
+    for first in range(0, len(runs), RUNS_PER_TABLE):
+        shown = runs[first : first + RUNS_PER_TABLE]
+        columns = [Column(run, justify="right", overflow="fold") for run in shown]
+        title = None if first else f"Macro top-1: {workspace.task}"
+        table = Table(Column("Test", no_wrap=True), *columns, title=title, box=None)
+        for test in board["test"].unique():
+            table.add_row(marked(test), *(f"{scores.at[test, run]:.1%}" for run in shown))
+        Console().print("", table)
+    print()
+    print(f"Report:  {os.path.relpath(workspace.result('report.html'))}")
+    print(f"Model:   {os.path.relpath(workspace.export())}")
+
+
+def _withdraw_if_never_run(study: Workspace) -> None:
+    """A pipeline without data breaks `dvc pull`."""
+    lock = study.root / "dvc.lock"
+    if not lock.exists() or set(read_yaml(lock)["stages"]) == {"fingerprint"}:
+        study.definition.unlink()
+        lock.unlink(missing_ok=True)
+
+
+def reproduce(default: Workspace, study: str | None) -> None:
+    workspace = default if study is None else prepare_study(default, study)
+    if mirror := os.environ.get(MIRROR):  # the stages run in another folder
+        os.environ[MIRROR] = str(Path(mirror).expanduser().resolve())
+    params = load_params(workspace.params)  # before DVC deletes the first stale output
+    if refresh_definition(workspace, params):
+        print("params.yaml has gained or lost a section, so dvc.yaml now has other stages.")
+    ensure_git(default.root)
+    try:
+        for path in repair(workspace):
+            print(f"{os.path.relpath(path)} differs from dvc.lock, and will be restored or remade.")
+        dvc(workspace.root, "repro")
+    finally:
+        if study is not None:
+            _withdraw_if_never_run(workspace)
+    # The stage after a run does this too, but is skipped if the run came out the same.
+    for record in workspace.root.glob(f"models/**/{RECORD}"):
+        drop_resume_files(workspace, record.parent)
+
+    from whosthat.tracking.sync import sync_if_possible  # MLflow's memory can wait for training
+
+    sync_if_possible(workspace)
+    if "silhouettes" in params.sections:
+        _print_results(workspace)
+    elif params.vlm:
+        print(f"\nReport:  {os.path.relpath(workspace.result('report.html'))}")
+    if (trials := getattr(params, "trials", None)) and trials.tables:
+        print(f"Trials:  {os.path.relpath(workspace.trials().result(''))}")
+    if params.colour:
+        _print_results(params.for_section("colour", workspace)[0])
+    if params.vlm:
+        figures = read_json(workspace.result("vlm.json"))
+        print(
+            "VLM:     retrieves {retrieval_top1:.1%}, names {naming_accuracy:.1%}".format(**figures)
+        )
+    print("MLflow:  `whosthat ui` serves it")
+    if study is not None:
+        folder = os.path.relpath(workspace.root)
+        print(
+            f"\nTo share it, commit {folder}/dvc.yaml and {folder}/dvc.lock before pushing:\n"
+            f"  git add {folder} && git commit -m 'Run the {study} study' && dvc push"
+        )

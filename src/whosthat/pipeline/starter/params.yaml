@@ -1,0 +1,46 @@
+# Its name in MLflow. The id tells its clones from another project of that name.
+project: PROJECT
+
+colour:
+  pictures:
+    images: IMAGES
+    size: 256
+
+  split:
+    seed: 0
+    validation_share: 0.15
+    test_share: 0.15
+    # When your train, val and test folders share a picture: `stop`, or `repair` the split.
+    leaks: stop
+
+  # Each entry is a run. The best on validation data is released. Another backbone is one line:
+  #   convnext: {model: timm/convnext_tiny.fb_in22k}
+  train:
+    dinov2:
+      model: dinov2
+      pretrained: true
+      size: 154
+      ridge: 0.3
+      # Above 0, the last blocks are tuned too, with the keys below. It is slower, and often better.
+      tune_blocks: 0
+      epochs: 3
+      batch_size: 32
+      lr: 0.00005
+      weight_decay: 0.05
+      label_smoothing: 0.1
+      patch_share: 0.33
+    small-cnn:
+      model: shallow
+      size: 48
+      epochs: 8
+      batch_size: 32
+      lr: 0.001
+      augment: {scale: 0.1, shift: 0.05}
+
+  evaluate: {resamples: 2000, seed: 0}
+  select: {validate_on: [unseen]}
+  # `true` trains the winner again on all images. That model has no test score of its own.
+  refit: false
+  release: {tolerance: 0.001}
+  benchmark: {batches: [1, 8], seconds: 0.5, int8_max_loss: 0.005, int8_min_speedup: 1.1}
+  report: {examples: 12}

@@ -1,1 +1,0 @@
-"""What the commands do to a whole repository: run, share, repair, browse."""

@@ -1,1 +1,0 @@
-"""The stored formats: versions, checksums and schemas."""

@@ -1,0 +1,124 @@
+"""The colour report's own data, pictures and charts."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.colors import PowerNorm
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from whosthat.config.data import UNSEEN
+from whosthat.config.results import ReportSettings
+from whosthat.imaging.preprocess import bounded
+from whosthat.report.page import embedded_image
+from whosthat.report.results import (
+    ReportData,
+    as_accuracy,
+    colour_of,
+    finish,
+    panels_of,
+    read_table,
+    render_report,
+)
+from whosthat.workspace import Workspace
+
+THUMBNAIL = 160
+MOST_NAMED, MOST_COUNTED = 160, 20  # classes for which names, and numbers, still fit
+FEWEST_IN_A_BAND = 5
+
+
+class ColourData(ReportData):
+    def __init__(self, workspace: Workspace, settings: ReportSettings) -> None:
+        super().__init__(workspace, settings)
+        self.averages, self.classes, self.calibration, self.rejected = (
+            read_table(workspace, name)
+            for name in ("averages", "classes", "calibration", "left_out")
+        )
+
+    def winners(self, table: pd.DataFrame) -> pd.DataFrame:
+        """The rows of the winner on the honest test."""
+        return table[(table["run"] == self.winner) & (table["test"] == UNSEEN)]
+
+    def _picture(self, row: int) -> str:
+        return embedded_image(bounded(self.dataset.picture(row), THUMBNAIL), "jpeg")
+
+    def worst_mistakes(self, count: int) -> list[dict[str, Any]]:
+        """The most confident ones, each beside a training picture of the class that was guessed."""
+        images, predictions = self.dataset.images, self.predictions[self.winner]
+        trained = images[(images["split"] == "train") & self.dataset.is_original]
+        examples = trained.reset_index().drop_duplicates("label").set_index("label")["index"]
+        rows = pd.Series(images.index, images["id"])
+        wrong = predictions[
+            ~predictions["leaked"] & (predictions["guess_1"] != predictions["label"])
+        ]
+        worst = wrong.sort_values("probability", ascending=False, kind="stable")
+        return [
+            {
+                "mistake": mistake,
+                "picture": self._picture(rows[mistake.Index]),
+                "example": self._picture(examples[mistake.guess_1]),
+            }
+            for mistake in worst.drop_duplicates("group").head(count).itertuples()
+        ]
+
+
+def confusion_chart(data: ColourData) -> str:
+    labels, cells = pd.Index(data.dataset.labels), data.winners(data.confusions)
+    rows, columns = labels.get_indexer(cells["label"]), labels.get_indexer(cells["guess"])
+    shares = cells["images"] / cells.groupby("label")["images"].transform("sum")
+    inches = min(14, 4 + len(labels) / 4)
+    figure = Figure(figsize=(inches + 1, inches), layout="constrained")
+    panel = figure.subplots()
+    matrix = np.zeros((len(labels), len(labels)), np.float16)
+    matrix[rows, columns] = shares
+    image = panel.imshow(matrix, "Blues", PowerNorm(0.5, 0, 1), interpolation="nearest")
+    figure.colorbar(image, shrink=0.4, format=PercentFormatter(1), label="Share of the class")
+    panel.set(xlabel="Guess", ylabel="Class")
+    if len(labels) <= MOST_NAMED:
+        text: dict[str, Any] = {"fontsize": min(10, 750 / len(labels)), "parse_math": False}
+        names = [label[:24] for label in labels]
+        panel.set_xticks(range(len(labels)), names, rotation=90, **text)
+        panel.set_yticks(range(len(labels)), names, **text)
+    if len(labels) <= MOST_COUNTED:
+        for row, column, count, share in zip(rows, columns, cells["images"], shares, strict=True):
+            colour = "white" if share > 0.4 else "black"
+            panel.text(column, row, count, ha="center", va="center", color=colour)
+    with warnings.catch_warnings(action="ignore"):  # the font lacks some scripts; the tables do not
+        return finish(figure, panel)
+
+
+def calibration_chart(data: ColourData) -> str:
+    figure, (panel, counts) = panels_of(2)
+    panel.plot([0, 1], [0, 1], ":", color="0.5")
+    honest = data.calibration[data.calibration["test"] == UNSEEN]
+    for place, run in enumerate(data.runs):
+        bands = honest[honest["run"] == run]
+        counts.plot(bands["confidence"], bands["images"], ".-", color=colour_of(place))
+        filled = bands[bands["images"] >= FEWEST_IN_A_BAND]
+        panel.plot(filled["confidence"], filled["top1"], ".-", color=colour_of(place), label=run)
+    as_accuracy(panel, "Share that is right")
+    counts.set_title("Images")
+    for each in (panel, counts):
+        each.set(xlabel="Probability of the first guess", xlim=(0, 1.02))
+    return finish(figure, panel)
+
+
+def render_colour(workspace: Workspace, settings: ReportSettings) -> str:
+    data = ColourData(workspace, settings)
+    sets = {name for record in data.records.values() for name in record.validation}
+    mistakes = data.winners(data.confusions).query("label != guess")
+    credits = data.dataset.originals.manifest["credit"]
+    return render_report(
+        "colour.html",
+        data,
+        sorted(sets, reverse=True),
+        folder=workspace.results,
+        credits=credits[credits != ""].value_counts().to_dict(),
+        by_class=data.winners(data.classes).sort_values("f1", kind="stable"),
+        pairs=mistakes.sort_values("images", ascending=False, kind="stable").head(10),
+        worst=data.worst_mistakes(settings.examples),
+        confusion_chart=confusion_chart(data),
+        calibration_chart=calibration_chart(data),
+    )

@@ -1,0 +1,177 @@
+"""The report's section on the vision-language model."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import PercentFormatter
+from PIL import Image
+
+from whosthat.config.vlm import VlmParams
+from whosthat.report.page import embedded_image, render
+from whosthat.report.results import as_accuracy, finish, panels_of, read_table
+from whosthat.storage import Bundle, read_json
+from whosthat.vlm.gallery import Gallery, drawn, labelled
+from whosthat.vlm.space import Vectors, lookalikes, principal_plane
+from whosthat.workspace import Workspace
+
+EXAMPLES, IMAGE_SIZE = 6, 96
+STUDY_EXAMPLES = ["Seel", "Pidgey"]
+HEAT_MAP_SPECIES = 30
+
+
+def as_image(pixels: np.ndarray) -> str:
+    return embedded_image(Image.fromarray(pixels), "jpeg")
+
+
+class VlmData:
+    def __init__(self, workspace: Workspace, params: VlmParams) -> None:
+        gallery, own = params.gallery, params.own
+        self.figures = read_json(workspace.result("vlm.json"))
+        self.layer: int = self.figures["layer"]
+        self.layers, self.neighbours, self.confusion, self.descriptions = (
+            read_table(workspace, f"vlm/{name}")
+            for name in ("layers", "neighbours", "confusion", "descriptions")
+        )
+        self.curves = Bundle(workspace.data("vlm/retrieval")).table("curves")
+        self.answers = Bundle(workspace.data("vlm/naming")).table("answers")
+        self.trials = Bundle(workspace.data("vlm/steering"))
+        self.vectors = Vectors.read(workspace.data("vlm/vectors/species"))
+        self.own = {name: Bundle(workspace.data(f"vlm/vectors/own-{name}")) for name in own}
+        self.gallery, self.animals = Gallery(workspace, gallery), labelled("animal")
+        self.subsets = pd.DataFrame()
+        if params.silhouettes:
+            board = read_table(workspace, "leaderboard")
+            self.subsets = board[board["test"].isin(board.loc[board["model"] == "vlm", "test"])]
+        names = self.vectors.names
+        examples = [name for name in STUDY_EXAMPLES if name in names] + drawn(names, EXAMPLES, 0)
+        self.examples = list(dict.fromkeys(examples))[:EXAMPLES]
+        self.answered = drawn(self.answers["label"].unique(), EXAMPLES, 0)
+
+    def picture(self, name: str) -> str:
+        return as_image(self.gallery.pixels("high", [name], IMAGE_SIZE)[0])
+
+    def resembling(self, subject: str) -> list[tuple[str, float]]:
+        pictures = self.own[subject].array("vectors")
+        pooled = lookalikes(self.vectors, self.layer, "standardised", pictures)[-1]
+        return [(self.vectors.names[row], pooled[row]) for row in np.argsort(-pooled)[:4]]
+
+    @property
+    def groups(self) -> dict[str, list[str]]:
+        kinds, groups = labelled("group"), {}
+        for kind in ("bird", "serpent"):
+            members = [name for name in self.vectors.names if kinds.get(name) == kind]
+            groups[f"{kind}s (model-labelled)"] = members
+        naming = self.figures["naming"]
+        return groups | {"named best": naming["well_named"] or naming["best_named"]}
+
+
+def naming_chart(data: VlmData) -> str:
+    figure, panels = panels_of(2)
+    for panel, key in zip(panels, ("type", "generation"), strict=True):
+        table = pd.DataFrame(data.figures["naming"][f"by_{key}"])
+        table.plot.bar(ax=panel, legend=False, rot=90 if key == "type" else 0, width=0.8)
+        panel.set(
+            title=f"Answers that are right, by {key}", ylim=(0, max(0.01, 1.1 * table.max().max()))
+        )
+        panel.yaxis.set_major_formatter(PercentFormatter(1))
+    return finish(figure, panels[0])
+
+
+def retrieval_chart(data: VlmData) -> str:
+    figure, panels = panels_of(2)
+    curves = data.curves[data.curves["encoder"] == "vlm"]
+    for panel, among in zip(panels, ("tuning", "reported"), strict=True):
+        for space, curve in curves.groupby("space"):
+            panel.plot(curve["layer"], curve[among], ".-", label=space)
+        for name, colour in (("dinov2", "C4"), ("pixels", "C7")):
+            score = data.figures["retrieval"][name]["tuning_top1" if among == "tuning" else "top1"]
+            panel.axhline(score, linestyle="--", color=colour, label=f"{name}, standardised")
+        panel.axvline(data.layer, color="black", linewidth=0.7, label="chosen layer")
+        as_accuracy(panel, f"Retrieval among the {among} species")
+        panel.set_xlabel("Layer")
+    return finish(figure, panels[0])
+
+
+def _heat_map(panel: Axes, data: VlmData, space: str, names: list[str]) -> None:
+    rows = [data.vectors.names.index(name) for name in names]
+    cells = data.vectors.similarities(data.layer, space)[np.ix_(rows, rows)]
+    panel.figure.colorbar(panel.imshow(cells), shrink=0.7)
+    panel.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
+    panel.set_yticks(range(len(names)), names, fontsize=7)
+    panel.set_title(f"Cosine, {space}")
+    panel.grid(False)
+
+
+def heat_maps(data: VlmData) -> str:
+    figure, panels = panels_of(2, 5)
+    for panel, space in zip(panels, ("raw", "standardised"), strict=True):
+        _heat_map(panel, data, space, data.vectors.names[:HEAT_MAP_SPECIES])
+    return finish(figure, panels[0])
+
+
+def pca_chart(data: VlmData, layers: list[int]) -> str:
+    figure, panels = panels_of(len(layers), 4)
+    vectors = data.vectors
+    for panel, layer in zip(panels, layers, strict=True):
+        plane = principal_plane(vectors, layer)
+        points = plane.transform(vectors.placed(layer, "standardised"))
+        panel.scatter(points[:, 0], points[:, 1], s=8, color="#c8cdd6")
+        for (label, members), marker in zip(data.groups.items(), "o^x", strict=True):
+            own = points[np.isin(vectors.names, members)]
+            panel.scatter(own[:, 0], own[:, 1], s=22, marker=marker, label=label)
+        for name, bundle in data.own.items():
+            own = plane.transform(vectors.placed(layer, "standardised", bundle.array("vectors")))
+            panel.scatter(own[:, 0], own[:, 1], s=110, marker="*", edgecolors="black", label=name)
+        explained = plane.explained_variance_ratio_.sum()
+        panel.set(title=f"Layer {layer}: {explained:.0%} of the variance", xticks=[], yticks=[])
+    return finish(figure, panels[0])
+
+
+def confusion_chart(data: VlmData) -> str:
+    sources, count = data.figures["confusion_rank"], len(data.vectors.names)
+    figure, panels = panels_of(len(sources), 3)
+    for panel, source in zip(panels, sources, strict=True):
+        own = data.confusion[data.confusion["source"] == source]
+        for space in ("standardised", "raw"):
+            panel.hist(own[space].astype(float), 15, range=(1, count), alpha=0.55, label=space)
+        panel.axvline((count + 2) / 2, color="black", linestyle="--", label="chance")
+        panel.set(title=source, xlabel="A species' mean rank", ylabel="Species")
+    return finish(figure, panels[0])
+
+
+def probes_chart(data: VlmData) -> str:
+    figure, (accuracies, ranks) = panels_of(2, 4)
+    table, count = data.layers.set_index("layer"), len(data.vectors.names)
+    for place, key in enumerate(("species", "family", "type")):
+        accuracies.plot(table[f"probe/{key}"], ".-", color=f"C{place}", label=key)
+        accuracies.plot(table[f"shuffled/{key}"], ":", color=f"C{place}", label=f"{key}, shuffled")
+    as_accuracy(accuracies, "Probes, top-1")
+    lines = {"probe": "species probe", "lens": "logit lens", "lens_corrected": "lens, less priors"}
+    for (key, label), colour in zip(lines.items(), ("C0", "C3", "C4"), strict=True):
+        ranks.plot(table[f"rank/{key}"], ".-", color=colour, label=label)
+    ranks.axhline((count + 1) / 2, color="black", linestyle="--", label="chance")
+    ranks.set(title=f"Median rank of the right name among {count}", xlabel="Layer")
+    accuracies.set_xlabel("Layer")
+    ranks.legend(frameon=False, fontsize=8)
+    return finish(figure, accuracies)
+
+
+def render_section(workspace: Workspace, params: VlmParams) -> str:
+    data = VlmData(workspace, params)
+    last = data.vectors.layers[-1]
+    layers = sorted({1, data.layer, last * 3 // 4, last})  # the study shows 1 and 24 of 32
+    return render(
+        "vlm.html",
+        **vars(data),
+        styles=params.gallery,
+        reported=params.retrieval.reported,
+        picture=data.picture,
+        resembling=data.resembling,
+        as_image=as_image,
+        naming_chart=naming_chart(data),
+        retrieval_chart=retrieval_chart(data),
+        heat_maps=heat_maps(data),
+        pca_chart=pca_chart(data, layers),
+        confusion_chart=confusion_chart(data),
+        probes_chart=probes_chart(data),
+    )

@@ -1,1 +1,0 @@
-"""The section of the report on the vision-language model."""

@@ -1,0 +1,146 @@
+"""`python -m whosthat.stages STAGE [RUN]`: what `dvc.yaml` calls.
+
+It gives a stage its parameters, and tells MLflow of the result. No stage imports MLflow itself, so
+a change to tracking reruns none.
+"""
+
+import importlib
+import os
+import re
+import sys
+from functools import partial
+from pathlib import Path
+
+from whosthat import system
+from whosthat.config.params import Params, load_params
+from whosthat.errors import WhosthatError, reporting_failures
+from whosthat.fingerprint import PARAMS, fingerprint
+from whosthat.pipeline.definition import UPGRADE, refresh_definition
+from whosthat.storage import atomic_write, digest_of
+from whosthat.workspace import Workspace
+
+# A stage `SECTION-NAME` without an entry of its own runs that of `NAME`, on its section.
+ENTRIES = {
+    "fetch": "data.sources:fetch",
+    "ingest": "data.prepare:ingest",
+    "silhouettes": "data.prepare:make_silhouettes",
+    "noise": "data.prepare:make_noise",
+    "split": "data.split:split_silhouettes",
+    "validate": "data.validate:validate_silhouettes",
+    "train": "training.train:train",
+    "evaluate": "evaluation.evaluate:evaluate",
+    "leaderboard": "evaluation.leaderboard:leaderboard",
+    "select": "evaluation.select:select",
+    "refit": "training.train:refit",
+    "release": "deploy.release:release",
+    "benchmark": "deploy.benchmark:benchmark",
+    "report": "report.build:report",
+    "register": "tracking.sync:register",
+    "trials-split": "data.validate:split_trial",
+    "trials-enrol": "deploy.few_shot:measure_enrolment",
+    "trials-tables": "evaluation.compare:write_table",
+    "colour-pictures": "data.pictures:store_pictures",
+    "colour-duplicates": "audit.groups:group_duplicates",
+    "colour-split": "data.split:split_colour",
+    "colour-validate": "data.validate:validate_colour",
+    "vlm-vectors": "vlm.features:store_vectors",
+    "vlm-own": "vlm.features:store_own_vectors",
+    "vlm-baselines": "vlm.baselines:store_baselines",
+    "vlm-retrieval": "vlm.retrieval:choose_layer",
+    "vlm-naming": "vlm.answers:sample_names",
+    "vlm-likelihood": "vlm.answers:score_names",
+    "vlm-steering": "vlm.steering:try_steering",
+    "vlm-probes": "vlm.probes:probe_layers",
+    "vlm-silhouettes": "vlm.silhouettes:predict_silhouettes",
+    "vlm-summary": "vlm.summary:summarise",
+}
+
+
+def entry_of(stage: str) -> str:
+    """The key in `ENTRIES`, which also names the stage's file in `.fingerprints`."""
+    if (entry := stage if stage in ENTRIES else stage.rpartition("-")[2]) not in ENTRIES:
+        raise WhosthatError(f"there is no stage `{stage}`. Perhaps {UPGRADE}")
+    return entry
+
+
+def module_of(entry: str) -> str:
+    return f"whosthat.{ENTRIES[entry].partition(':')[0]}"
+
+
+def _fingerprint_of(workspace: Workspace, entry: str) -> str:
+    """With the source at hand it lists each file, so that its Git diff says why a stage reran."""
+    pins = workspace.checkout / "constraints.txt"
+    constraints = pins.read_text(encoding="utf-8-sig") if pins.is_file() else ""
+    return fingerprint(
+        module_of(entry), PARAMS, constraints=constraints, itemised=workspace.has_source
+    )
+
+
+def _images_digest(folder: Path) -> str:
+    """DVC could hash the images itself, but it does not look into linked folders."""
+    from whosthat.data.folders import files_in
+
+    facts = {name: path.stat() for name, path in files_in(folder).items() if path.exists()}
+    return digest_of({name: [file.st_size, file.st_mtime_ns] for name, file in facts.items()})
+
+
+def write_fingerprints(workspace: Workspace, params: Params) -> None:
+    if refresh_definition(workspace, params):
+        raise WhosthatError(
+            "params.yaml has gained or lost a section, so dvc.yaml now has other stages. "
+            "Run the same command again."
+        )
+    used = set(re.findall(r"\.fingerprints/([\w-]+)", workspace.definition.read_text("utf-8")))
+    texts = {entry: _fingerprint_of(workspace, entry) for entry in used & ENTRIES.keys()}
+    if "images" in used and params.image_folder:
+        texts["images"] = _images_digest(workspace.root / params.image_folder) + "\n"
+    for name, text in texts.items():
+        if _stored_fingerprint(workspace, name) != text:
+            with atomic_write(workspace.fingerprint(name)) as (draft,):
+                draft.write_text(text, encoding="utf-8")
+
+
+def _stored_fingerprint(workspace: Workspace, name: str) -> str | None:
+    path = workspace.fingerprint(name)
+    return path.read_text(encoding="utf-8") if path.exists() else None
+
+
+def run_stage(root: Workspace, params: Params, stage: str, *names: str) -> None:
+    entry = entry_of(stage)
+    function = getattr(importlib.import_module(module_of(entry)), ENTRIES[entry].partition(":")[2])
+    workspace, section = params.for_section(stage.rpartition("-")[0], root)
+    if entry not in ("train", "refit", "evaluate", "release", "vlm-summary"):
+        function(workspace, section, *names)
+        return
+    from whosthat.tracking.sync import live_run, sync_if_possible
+
+    if entry in ("train", "refit"):
+        function(workspace, section, *names, tracker=partial(live_run, workspace))
+    else:
+        function(workspace, section, *names)
+        sync_if_possible(workspace, releasing=[workspace.task] if entry == "release" else [])
+
+
+def main(stage: str, *names: str) -> None:
+    system.disable_telemetry()
+    system.exit_with_parent()
+    system.keep_freed_memory()
+    workspace = Workspace(Path.cwd())
+    with reporting_failures():
+        params = load_params(workspace.params)
+        if stage == "fingerprint":
+            write_fingerprints(workspace, params)
+            return
+        entry = entry_of(stage)
+        if _stored_fingerprint(workspace, entry) != _fingerprint_of(workspace, entry):
+            raise WhosthatError(
+                f"the code of `{stage}` has changed since .fingerprints/{entry} was written. "
+                "Run `dvc repro fingerprint` first."
+            )
+        system.limit_threads()
+        group, _, key = os.environ.get("DVC_STAGE", "").rpartition(":")[2].partition("@")
+        run_stage(workspace, params, stage, *(names or ([key] if key and group == stage else [])))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,1 +1,0 @@
-"""The stages that colour has to itself. From `train` to `benchmark`, it shares the others."""

@@ -1,1 +1,0 @@
-"""Stages of the `trials` section. Their `params.train` holds the trials' runs."""

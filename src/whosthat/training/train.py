@@ -1,0 +1,198 @@
+"""From a recipe to a run's folder, with a checkpoint and its record: `train` and `refit`."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from whosthat.config.data import COPIED_LEAKED
+from whosthat.config.params import Task
+from whosthat.config.training import Recipe, is_backbone
+from whosthat.data.dataset import Dataset
+from whosthat.errors import WhosthatError
+from whosthat.fingerprint import fingerprint
+from whosthat.metrics import best_temperature
+from whosthat.models.backbone import BackboneSpec, TopBlocks, Trunk, describe_backbone
+from whosthat.models.checkpoint import ModelCard, build_model, read_card, save_checkpoint
+from whosthat.models.classifier import Classifier, Examples, input_batches
+from whosthat.models.inference import CachedEncoder, logit_batches, validate
+from whosthat.models.scout import with_views
+from whosthat.records import (
+    CHECKPOINT,
+    RunRecord,
+    copy_run,
+    read_record,
+    run_key,
+    verified_checkpoint,
+    write_record,
+)
+from whosthat.storage import atomic_write, digest_of, sha256_of
+from whosthat.system import track
+from whosthat.training.distributed import hardware_for, launch, needs_launch
+from whosthat.training.fusion import with_templates
+from whosthat.training.loop import Job, Listener, Refit, Trainer
+from whosthat.training.resume import Progress
+from whosthat.workspace import Workspace
+
+# Given a run's name, recipe and data digest, it holds the run's lock and hears of each epoch.
+Tracker = Callable[[str, Recipe, str], AbstractContextManager[Listener]]
+
+
+def _untracked(*_: object) -> AbstractContextManager[Listener]:
+    return nullcontext(lambda history: None)
+
+
+def backbone_of(recipe: Recipe, stored_size: int | None = None) -> BackboneSpec | None:
+    """Silhouettes keep their stored size, but for `dinov2`, whose patches would not divide it."""
+    if not is_backbone(recipe.model):
+        return None
+    size = recipe.size or (None if recipe.model == "dinov2" else stored_size)
+    return describe_backbone(recipe.model, recipe.revision, recipe.frozen, size, recipe.task)
+
+
+def initial_model(job: Job) -> tuple[Classifier, ModelCard]:
+    recipe, data = job.recipe, job.dataset
+    card = ModelCard(recipe.model, data.image_size, data.labels, data.numbers, data.digest)
+    card = replace(card, colour=data.colour, backbone=backbone_of(recipe, data.image_size))
+    torch.manual_seed(recipe.seed)
+    return build_model(card, recipe.pretrained, recipe.revision).to(job.hardware.device), card
+
+
+def resume_path(job: Job, workspace: Workspace) -> Path:
+    """Other parameters, data, code or hardware never find the file."""
+    tiers = {name: tier.model_dump() for name, tier in job.tiers.items()}
+    setting = digest_of([repr(job.refit), tiers, fingerprint(__name__), str(job.hardware)])
+    key = run_key(job.name, job.recipe, job.dataset.digest)
+    return workspace.training_state(f"{key}-{setting[:16]}.resume")
+
+
+def _examples(job: Job, encoder: Callable[[Tensor], Tensor]) -> Examples:
+    encode = torch.no_grad()(lambda images: encoder(images.to(job.hardware.device)).cpu())
+    return Examples(job.dataset, job.rows, job.recipe, job.tiers, encode)
+
+
+def _behind_cache(job: Job, model: Classifier, cache: Path) -> tuple[Classifier, Examples]:
+    """A model that shares what trains, and reads the frozen part of its backbone from the cache."""
+    recipe = job.recipe
+    trunk = Trunk(model.encoder, recipe.tune_blocks) if recipe.tune_blocks else None
+    # A trunk's features are stored as float16. Both kinds of run fit the same head on them.
+    stored = CachedEncoder(trunk or model.encoder, cache, torch.float16)
+    batches = map(torch.from_numpy, input_batches(job.dataset, job.rows))
+    for images in track(batches, -(-len(job.rows) // job.dataset.batch), "Encoding"):
+        stored(images.to(job.hardware.device))
+    if trunk is None:
+        return Classifier(stored, model.head), _examples(job, stored)
+    encoder = nn.Sequential(stored, TopBlocks(model.encoder, trunk, recipe.patch_share))
+    examples = _examples(job, lambda images: stored(images)[:, : trunk.summaries].flatten(1))
+    return Classifier(encoder, model.head), examples
+
+
+def _fitted_temperature(model: nn.Module, job: Job) -> float:
+    honest = [name for name in job.recipe.validate_on if name != COPIED_LEAKED]
+    rows = np.concatenate(list(job.dataset.sets("validation", honest).values()))
+    logits = np.concatenate(list(logit_batches(model, job.dataset, rows)))
+    return best_temperature(logits, job.dataset.targets[rows])
+
+
+def train_run(
+    job: Job, folder: Path, workspace: Workspace, listener: Listener = lambda history: None
+) -> None:
+    recipe, (model, card) = job.recipe, initial_model(job)
+
+    def validated(model: nn.Module) -> dict[str, float]:
+        return {} if job.refit else validate(model, job.dataset, recipe.validate_on)
+
+    learner, examples = model, _examples(job, model.encoder)
+    if recipe.frozen:
+        learner, examples = _behind_cache(job, model, workspace.features)
+    model.head.cpu().fit(examples)
+    model.to(job.hardware.device)
+    if recipe.has_epochs:
+        progress = Trainer(job, learner, resume_path(job, workspace)).fit(listener)
+    else:
+        progress = Progress({}, [{"epoch": 1, **validated(learner)}], 1, learner.state_dict())
+    if not job.hardware.leads:
+        return
+    learner.eval().load_state_dict(progress.selected_weights)
+
+    selected = progress.history[progress.selected_epoch - 1]
+    if recipe.templates or recipe.views > 1:  # the history is of the bare network, but this answers
+        if recipe.templates:
+            model, fusion = with_templates(job, model, examples)
+        else:
+            model, fusion = with_views(model, recipe.views), None
+        learner, card = model, replace(card, views=recipe.views, fusion=fusion)
+        selected = validated(model)
+    if job.refit:
+        card = replace(card, temperature=job.refit.temperature)
+    elif not card.fusion:  # fusion weights are calibrated already
+        card = replace(card, temperature=_fitted_temperature(learner, job))
+
+    with atomic_write(folder) as (draft,):
+        draft.mkdir()
+        save_checkpoint(draft / CHECKPOINT, model, card)
+        record = RunRecord(
+            name=job.name,
+            recipe=recipe,
+            data_digest=job.dataset.digest,
+            refit=bool(job.refit),
+            parameters=sum(parameter.numel() for parameter in model.parameters()),
+            training_images=len(job.rows),
+            checks=progress.checks,
+            history=progress.history,
+            selected_epoch=progress.selected_epoch,
+            validation={k.split("/")[1]: v for k, v in selected.items() if "macro_top1" in k},
+            artifacts={CHECKPOINT: sha256_of(draft / CHECKPOINT)},
+        )
+        write_record(draft, record)
+
+
+def validated_dataset(workspace: Workspace, recipe: Recipe) -> Dataset:
+    backbone = backbone_of(recipe)
+    size = backbone.size if backbone else recipe.size
+    dataset = Dataset(workspace.on_split(recipe.split), size or 0, recipe.trim)
+    dataset.require_validated()
+    return dataset
+
+
+def _run_job(
+    workspace: Workspace,
+    params: Task,
+    tracker: Tracker,
+    name: str,
+    recipe: Recipe,
+    refit: Refit | None = None,
+) -> None:
+    dataset = validated_dataset(workspace, recipe)
+    if needs_launch(recipe):
+        launch(recipe)
+        return
+    with hardware_for(recipe) as hardware:
+        if hardware.leads:
+            print(f"{name}: training on {hardware}", flush=True)
+        job = Job(name, recipe, dataset, params.tiers, hardware, refit)
+        folder = workspace.model("refit") if refit else workspace.run(name)
+        with (tracker if hardware.leads else _untracked)(name, recipe, dataset.digest) as listener:
+            train_run(job, folder, workspace, listener)
+
+
+def train(workspace: Workspace, params: Task, name: str, tracker: Tracker = _untracked) -> None:
+    if name not in params.train:
+        raise WhosthatError(f"params.yaml has no run `{name}`; it has {', '.join(params.train)}.")
+    _run_job(workspace, params, tracker, name, params.train[name])
+
+
+def refit(workspace: Workspace, params: Task, tracker: Tracker = _untracked) -> None:
+    """Train the winning recipe again on every image, the withheld ones included."""
+    selected = workspace.model("selected")
+    if not params.refits:
+        copy_run(selected, workspace.model("refit"))
+        return
+    winner, card = read_record(selected), read_card(verified_checkpoint(selected))
+    rates = [scores.get("train/lr", 0) for scores in winner.history[: winner.selected_epoch]]
+    following = Refit(rates, card.temperature, card.fusion)
+    _run_job(workspace, params, tracker, f"{winner.name}-refit", winner.recipe, following)

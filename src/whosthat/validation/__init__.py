@@ -1,1 +1,0 @@
-"""The Great Expectations gate between the data and training."""

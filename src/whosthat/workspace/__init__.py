@@ -1,1 +1,0 @@
-"""Where a pipeline keeps its files, and how they get there."""

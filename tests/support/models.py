@@ -1,0 +1,16 @@
+"""Untrained models by name."""
+
+from whosthat.config.training import Recipe
+from whosthat.models.checkpoint import ModelCard, build_model
+from whosthat.training.train import backbone_of
+
+
+def card_of(name, classes, size, colour=False, **keys):
+    backbone = backbone_of(Recipe(model=name, frozen=False), size)
+    steps = {"longest_side": size, "trim": False} if colour else None
+    labels = [f"class {number}" for number in range(classes)]
+    return ModelCard(name, size, labels, [None] * classes, "0", 1, steps, backbone, **keys)
+
+
+def untrained(name, classes, size, colour=False, **keys):
+    return build_model(card_of(name, classes, size, colour, **keys))
