@@ -14,7 +14,7 @@ vars:
   # PYTHONPATH makes a queued experiment run its own copy of the code. A run's name is read
   # from DVC_STAGE, so that it never reaches the shell.
   - stage: PYTHONPATH=src python -m whosthat.stages
-  # DVC loops over these, even if params.yaml leaves them out.
+  # DVC loops over these when params.yaml leaves them out or has `{}`. A bare `colour:` stops it.
   - trials: {splits: {}, train: {}, enrol: {}, tables: {}}
   - colour: {train: {}}
   - vlm: {own: {}, silhouettes: {}}

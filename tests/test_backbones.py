@@ -99,6 +99,8 @@ def test_a_backbone_with_epochs_is_tuned_whole(job, pictured, tmp_path, library)
 def test_a_backbone_reports_its_size_and_gets_the_scaling_that_it_was_trained_with():
     siglip = backbone_of(ColourRecipe(model=SIGLIP))
     assert (siglip.size, list(siglip.mean)) == (224, [0.5] * 3)
+    assert backbone_of(Recipe(model="vit_base_patch14_dinov2", epochs=1), 96).size == 98
+    assert backbone_of(ColourRecipe(model=SIGLIP, size=154)).size == 160
     scaled = untrained("resnet18", 3, 32, colour=True).encoder.prepared(torch.ones(1, 3, 32, 32))
     expected = [(1 - 0.485) / 0.229, (1 - 0.456) / 0.224, (1 - 0.406) / 0.225]
     assert scaled[0, :, 0, 0].tolist() == pytest.approx(expected)
@@ -122,7 +124,7 @@ def test_weights_come_from_the_pinned_commit(job, monkeypatch):
     monkeypatch.setattr(timm.models._hub, "hf_hub_download", watched)
     initial_model(job(model="dinov2", size=28))
     assert asked == [hub.REVISIONS["timm/vit_small_patch14_dinov2.lvd142m"]]
-    assert hub.pinned_revision(SIGLIP, "a" * 40) == "a" * 40
+    assert backbone_of(ColourRecipe(model=CONVNEXT, revision="a" * 40)).revision == "a" * 40
 
 
 def test_tuning_some_blocks_scores_as_the_whole_network_does(job, tmp_path):
@@ -170,7 +172,7 @@ def test_runs_and_stages_share_features_and_only_a_new_picture_is_encoded(
     train(chosen, tmp_path)
     with run.predicting(Workspace(tmp_path)) as model:
         predict_tests(model, run.dataset, 1)
-    assert encoded == [1, 8]  # the new model's probe of its width, and one padded batch
+    assert encoded == [2, 8]  # the new model's probe of its width, and one padded batch
 
 
 def test_other_weights_have_their_own_entries_and_the_oldest_make_room(tmp_path, monkeypatch):
@@ -197,3 +199,12 @@ def test_the_head_is_the_ridge_regression(pictured, count):
     wanted = np.eye(3)[dataset.targets[rows]]
     expected = np.linalg.solve(x.T @ x + 0.5 * 20 * np.eye(20), x.T @ wanted)
     assert head.linear.weight.detach().numpy() / LOGIT_SCALE == pytest.approx(expected.T, abs=1e-3)
+
+
+def test_a_model_that_masks_at_random_is_refused(job, tmp_path):
+    sizes = {"hidden_size": 16, "intermediate_size": 32, "num_attention_heads": 2}
+    config = transformers.ViTMAEConfig(**sizes, num_hidden_layers=1, image_size=128)
+    transformers.ViTMAEModel(config).save_pretrained(tmp_path)
+    transformers.ViTImageProcessor().save_pretrained(tmp_path)
+    with pytest.raises(WhosthatError, match="other features for the same image"):
+        initial_model(job(model=str(tmp_path), size=128))

@@ -39,6 +39,7 @@ DEFAULT = (REPOSITORY / "params.yaml").read_text()
         ("train.new", {"model": "shallow"}, "no silhouette model"),
         ("colour.train.new", {"model": "shallow"}, "needs a `size`"),
         ("colour.train.dinov2.revision", "main", "should match pattern"),
+        ("train.new", {"model": "resnet18", "ridge": 2, "epochs": 3}, "would do nothing"),
         ("project.name", "it's", "should match pattern"),
     ],
 )
@@ -87,7 +88,8 @@ def test_every_study_has_valid_parameters():
     [
         ({"model": "timm/convnext_tiny.fb_in22k"}, True, True),
         ({"model": "google/siglip2-base-patch16-224", "epochs": 3}, False, True),
-        ({"model": "convnext_tiny", "ridge": 0.3, "epochs": 3}, True, True),
+        ({"model": "convnext_tiny", "ridge": 0.3}, True, True),
+        ({"model": "resnet18", "pretrained": False}, False, False),
         ({"model": "resnet18", "epochs": 3}, False, False),
         ({"model": "dinov2", "epochs": 3}, True, True),
         ({"model": "dinov2", "frozen": False}, False, True),

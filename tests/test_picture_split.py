@@ -1,4 +1,5 @@
 import hashlib
+import shutil
 
 import pandas as pd
 import pytest
@@ -12,7 +13,9 @@ from whosthat.data.picture_split import (
     summarise_pictures,
     write_splits,
 )
+from whosthat.data.split import split_colour
 from whosthat.errors import WhosthatError
+from whosthat.workspace import Workspace
 
 SETTINGS = PictureSplit(seed=0, validation_share=0.2, test_share=0.2)
 REPAIRING = SETTINGS.model_copy(update={"leaks": "repair"})
@@ -120,3 +123,15 @@ def test_sides_are_remembered_until_the_seed_changes(tmp_path):
     write_splits(tmp_path / "sides.json", {"ab": "test"}, SETTINGS)
     assert earlier_splits(tmp_path / "sides.json", REPAIRING) == {"ab": "test"}
     assert earlier_splits(tmp_path / "sides.json", SETTINGS.model_copy(update={"seed": 1})) == {}
+
+
+def test_the_split_is_remembered_when_the_results_move(pictured, tmp_path):
+    shutil.copytree(pictured[0].root, tmp_path / "project")
+    alone = Workspace(tmp_path / "project").colour(False)
+    splits = earlier_splits(alone.result("sides.json"), pictured[1].split)
+    swapped = {
+        key: {"test": "validation", "validation": "test"}.get(s, s) for key, s in splits.items()
+    }
+    write_splits(alone.result("sides.json"), swapped, pictured[1].split)
+    split_colour(beside := alone.colour(True), pictured[1])
+    assert earlier_splits(beside.result("sides.json"), pictured[1].split) == swapped != splits

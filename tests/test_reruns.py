@@ -2,10 +2,13 @@
 
 import pytest
 from ruamel.yaml import YAML
+from support.photos import class_folders
 from support.project import REPOSITORY, Project, stages_run
 
 from whosthat.config.params import load_params, read_yaml
+from whosthat.errors import WhosthatError
 from whosthat.pipeline.definition import refresh_definition
+from whosthat.pipeline.project import start_project
 
 
 def replace_in(path, old, new):
@@ -99,3 +102,17 @@ def test_a_section_that_comes_back_brings_its_stages_and_a_users_edits_stay(tmp_
         assert refresh_definition(project.workspace, load_params(project.workspace.params))
         assert ("colour-split" in read_yaml(project / "dvc.yaml")["stages"]) == (params is whole)
     assert read_yaml(project / "dvc.yaml") == pipeline
+
+
+def test_a_users_stage_is_kept_under_any_free_name(tmp_path):
+    start_project(tmp_path / "p", class_folders(tmp_path / "in", {"red": "a", "blue": "b"}, 1))
+    project, mine = Project(tmp_path / "p"), {"cmd": "./download.sh"}
+    pipeline = read_yaml(project / "dvc.yaml")
+    pipeline["stages"]["fetch"] = mine
+    YAML().dump(pipeline, project / "dvc.yaml")
+    project.write_definition()
+    assert read_yaml(project / "dvc.yaml") == pipeline
+    pipeline["stages"]["register"] = mine
+    YAML().dump(pipeline, project / "dvc.yaml")
+    with pytest.raises(WhosthatError, match="your stage `register`"):
+        project.write_definition()

@@ -10,7 +10,7 @@ from whosthat.workspace import Workspace
 
 def test_every_score_of_eleven_runs_fits_in_80_columns(monkeypatch, capsys, tmp_path):
     monkeypatch.setenv("COLUMNS", "80")
-    study, runs = Workspace(tmp_path), [f"scout-run-{number}" for number in range(11)]
+    study, runs = Workspace(tmp_path), [f"scout-{number}" for number in range(11)]
     pairs = [(run, test) for run in runs for test in ("familiar-nightmare", "withheld-far")]
     board = pd.DataFrame(pairs, columns=["run", "test"]).assign(macro_top1=lambda t: t.index / 21)
     study.result("").mkdir()

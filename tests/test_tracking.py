@@ -218,9 +218,17 @@ def test_a_name_without_an_owner_goes_to_the_project_that_released_it(
     monkeypatch.chdir(tmp_path)
     server = f"sqlite:///{tmp_path}/shared.db"
     sync(named(finished, tmp_path / "old", "whosthat", None).workspace, server)
-    with pytest.raises(NameTaken):
-        sync(named(own, tmp_path / "other", "whosthat", "two").workspace, server)
+    for identifier in ("two", None):
+        with pytest.raises(NameTaken):
+            sync(named(own, tmp_path / str(identifier), "whosthat", identifier).workspace, server)
     colleague = finished.clone(tmp_path / "colleague")
     sync(colleague.workspace, server)
     model = colleague.mlflow(server).get_registered_model("whosthat-silhouette")
     assert model.tags == {"whosthat.project": "whosthat"}
+
+
+def test_an_experiment_holds_back_only_a_model_of_its_own(project):
+    project.run("env", "DVC_EXP_BASELINE_REV=0", "python", "-m", "whosthat.stages", "register")
+    (project / "mlflow.db").unlink()
+    project.run("whosthat", "sync")
+    assert project.released().run_id == project.runs("scout-refit")[0].info.run_id

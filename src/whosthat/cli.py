@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 import typer
 
 from whosthat.errors import reporting_failures
-from whosthat.system import disable_telemetry, limit_threads
+from whosthat.system import collect_garbage_rarely, disable_telemetry, limit_threads
 
 app = typer.Typer(
     help="Who's that Pokémon? Ask the models, reproduce them, and bring your images.",
@@ -208,6 +208,7 @@ def species() -> None:
 
 def main() -> None:
     disable_telemetry()
+    collect_garbage_rarely()
     with reporting_failures():
         try:
             app()

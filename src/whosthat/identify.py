@@ -16,7 +16,7 @@ from whosthat.data.folders import files_under, read_file
 from whosthat.deploy.predictor import Answer, Guess, ModelStore
 from whosthat.errors import printable
 from whosthat.imaging.decode import UnreadableImage, read_still
-from whosthat.imaging.preprocess import picture_of, square_pixels
+from whosthat.imaging.preprocess import flattened, square_pixels
 from whosthat.imaging.segment import DETAIL_SIZE, as_noisy, outline_of, segment
 from whosthat.imaging.silhouette import silhouette_of
 from whosthat.system import core_count
@@ -41,9 +41,13 @@ class Identifier:
             pixels = np.full((image_size, image_size), 255, np.uint8)
         return model.answer(pixels, top)
 
-    def _in_colour(self, content: bytes, top: int) -> Answer:
+    def _in_colour(self, content: bytes, top: int, frame: Image.Image | None = None) -> Answer:
         model = self.models["colour"]
-        picture = picture_of(content, model.steps["longest_side"])
+        bound = model.steps["longest_side"]
+        # A large file is shrunk as it is decoded, and that must be by as much as in training.
+        if frame is None or max(frame.size) >= min(2 * DETAIL_SIZE, 4 * bound):
+            frame = read_still(content, bound)
+        picture = flattened(frame, bound)
         return model.answer(square_pixels(picture, model.steps["size"], model.steps["trim"]), top)
 
     def identify(self, image: str | Path | bytes, top: int = 5) -> Answer:
@@ -57,17 +61,19 @@ class Identifier:
             answer = model.answer(noisy, top)
             if answer.sure or frame.size == noisy.shape or not has_colour:
                 return answer
-            other = self._in_colour(content, top)  # it may be a grey photo
+            other = self._in_colour(content, top, frame)  # it may be a grey photo
             return other if other.sure else answer
         if (figure := segment(frame)) is None:
             if has_colour and frame.getbbox():
-                return self._in_colour(content, top)
+                return self._in_colour(content, top, frame)
             return self._outline(outline_of(frame), top)
         answer = self._outline(figure.alpha, top)
         if figure.certain or answer.sure:
             return answer
         other = (
-            self._in_colour(content, top) if has_colour else self._outline(outline_of(frame), top)
+            self._in_colour(content, top, frame)
+            if has_colour
+            else self._outline(outline_of(frame), top)
         )
         return other if other.sure else answer
 

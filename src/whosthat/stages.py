@@ -5,6 +5,7 @@ a change to tracking reruns none.
 """
 
 import importlib
+import inspect
 import os
 import re
 import sys
@@ -71,9 +72,10 @@ def _fingerprint_of(workspace: Workspace, entry: str) -> str:
     """With the source at hand it lists each file, so that its Git diff says why a stage reran."""
     pins = workspace.checkout / "constraints.txt"
     constraints = pins.read_text(encoding="utf-8-sig") if pins.is_file() else ""
-    return fingerprint(
+    code = fingerprint(
         module_of(entry), PARAMS, constraints=constraints, itemised=workspace.has_source
     )
+    return f"{ENTRIES[entry]}\n{code}"
 
 
 def _images_digest(folder: Path) -> str:
@@ -105,10 +107,17 @@ def _stored_fingerprint(workspace: Workspace, name: str) -> str | None:
     return path.read_text(encoding="utf-8") if path.exists() else None
 
 
+def _release_of(workspace: Workspace) -> bytes:
+    summary = workspace.result("release.json")
+    return summary.read_bytes() if summary.exists() else b""
+
+
 def run_stage(root: Workspace, params: Params, stage: str, *names: str) -> None:
     entry = entry_of(stage)
     function = getattr(importlib.import_module(module_of(entry)), ENTRIES[entry].partition(":")[2])
     workspace, section = params.for_section(stage.rpartition("-")[0], root)
+    if len(names) != ("name" in inspect.signature(function).parameters):
+        raise WhosthatError(f"run this stage through DVC, as in `dvc repro {stage}`.")
     if entry not in ("train", "refit", "evaluate", "release", "vlm-summary"):
         function(workspace, section, *names)
         return
@@ -117,14 +126,18 @@ def run_stage(root: Workspace, params: Params, stage: str, *names: str) -> None:
     if entry in ("train", "refit"):
         function(workspace, section, *names, tracker=partial(live_run, workspace))
     else:
+        before = _release_of(workspace)
         function(workspace, section, *names)
-        sync_if_possible(workspace, releasing=[workspace.task] if entry == "release" else [])
+        # An experiment that exports the same file again has no model of its own to hold back.
+        is_new = not workspace.in_experiment or _release_of(workspace) != before
+        sync_if_possible(workspace, [workspace.task] if entry == "release" and is_new else [])
 
 
 def main(stage: str, *names: str) -> None:
     system.disable_telemetry()
     system.exit_with_parent()
     system.keep_freed_memory()
+    system.collect_garbage_rarely()
     workspace = Workspace(Path.cwd())
     with reporting_failures():
         params = load_params(workspace.params)

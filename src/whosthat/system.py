@@ -5,7 +5,9 @@ Set-up imports this before any dependency exists, so libraries are imported wher
 
 from __future__ import annotations
 
+import atexit
 import ctypes
+import gc
 import multiprocessing
 import os
 import platform
@@ -51,6 +53,14 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def collect_garbage_rarely() -> None:
+    """Torch and MLflow make millions of lasting objects. Searching them as they are imported, and
+    again at exit, took a third of a short stage.
+    """
+    gc.set_threshold(50_000, 20, 20)
+    atexit.register(gc.freeze)
 
 
 def exit_with_parent() -> None:

@@ -40,26 +40,26 @@ def _leaves(
 
 
 def _neighbours(
-    descriptors: np.ndarray, owners: np.ndarray, trees: int, floor: float
+    descriptors: np.ndarray, pictures: np.ndarray, trees: int, floor: float
 ) -> np.ndarray:
     """For each descriptor, the pictures that own its nearest ones, or -1."""
     found = np.full((len(descriptors), NEIGHBOURS), -1, np.int32)
     nearness = np.full(found.shape, floor, np.float32)
     for tree in range(trees):
-        for rows in _leaves(descriptors, np.arange(len(owners)), np.random.default_rng(tree)):
+        for rows in _leaves(descriptors, np.arange(len(pictures)), np.random.default_rng(tree)):
             kept, flipped = _halves(descriptors[rows])
             likeness = np.abs(flipped @ flipped.T)
             likeness += kept @ kept.T
-            theirs, places = owners[rows], np.arange(len(rows))
+            theirs, places = pictures[rows], np.arange(len(rows))
             likeness[theirs[:, None] == theirs] = 0
             best, known = nearness[rows], found[rows]
             for _ in range(NEIGHBOURS):
                 nearest = likeness.argmax(axis=1)
-                value, owner = likeness[places, nearest], theirs[nearest]
+                value, picture = likeness[places, nearest], theirs[nearest]
                 likeness[places, nearest] = 0
                 weakest = best.argmin(axis=1)
-                new = (value > best[places, weakest]) & (known != owner[:, None]).all(axis=1)
-                best[new, weakest[new]], known[new, weakest[new]] = value[new], owner[new]
+                new = (value > best[places, weakest]) & (known != picture[:, None]).all(axis=1)
+                best[new, weakest[new]], known[new, weakest[new]] = value[new], picture[new]
             nearness[rows], found[rows] = best, known
     return found
 
@@ -69,8 +69,8 @@ def _by_keypoints(signatures: Sequence[Signature]) -> Iterator[tuple[int, int]]:
     descriptors = np.concatenate([signature.descriptors for signature in signatures])
     if not len(descriptors):
         return
-    owners = np.repeat(np.arange(len(signatures), dtype=np.int32), counts)
-    found = _neighbours(descriptors, owners, TREES, LIKE_KEYPOINTS)
+    pictures = np.repeat(np.arange(len(signatures), dtype=np.int32), counts)
+    found = _neighbours(descriptors, pictures, TREES, LIKE_KEYPOINTS)
     for picture, own in enumerate(np.split(found, np.cumsum(counts)[:-1])):
         matched = own >= 0
         others, voters = np.unique(own[matched], return_inverse=True)

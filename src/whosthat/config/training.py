@@ -12,6 +12,12 @@ OWN_MODELS = {
     "colour": ["shallow", "shallow-grey", "shallow-binary"],
 }
 
+TRAINING_KEYS = {
+    *("epochs", "steps_per_epoch", "batch_size", "lr", "weight_decay", "muon_lr", "muon_decay"),
+    *("warmup", "label_smoothing", "clip_gradients", "balanced", "patience", "lr_patience"),
+    *("augment", "keep", "cpu_bfloat16", "processes"),
+}
+
 
 def is_backbone(model: str) -> bool:
     return not any(model in names for names in OWN_MODELS.values())
@@ -44,32 +50,36 @@ class Recipe(Section):
     pretrained: bool = False
     revision: Revision | None = None
     frozen: bool = False
-    ridge: float = Field(1, gt=0)
-    tune_blocks: int = Field(0, ge=0)
-    patch_share: float = Field(1, gt=0, le=1)
-    size: int | None = Field(None, ge=16, le=1024)
+    ridge: float = Field(default=1, gt=0)
+    tune_blocks: int = Field(default=0, ge=0)
+    patch_share: float = Field(default=1, gt=0, le=1)
+    size: int | None = Field(default=None, ge=16, le=1024)
     # For gradient descent.
-    epochs: int = Field(1, ge=1)
-    steps_per_epoch: int | None = Field(None, ge=1)  # by default, one pass over the images
-    batch_size: int = Field(128, ge=2)
-    lr: float = Field(1e-3, gt=0)
+    epochs: int = Field(default=1, ge=1)
+    steps_per_epoch: int | None = Field(default=None, ge=1)  # by default, one pass over the images
+    batch_size: int = Field(default=128, ge=2)
+    lr: float = Field(default=1e-3, gt=0)
     weight_decay: float = Field(default=0, ge=0)
-    muon_lr: float | None = Field(None, gt=0)  # with it, Muon trains the inner weight matrices
+    muon_lr: float | None = Field(
+        default=None, gt=0
+    )  # with it, Muon trains the inner weight matrices
     muon_decay: float = Field(default=0, ge=0)
     warmup: Share = 0.1
     label_smoothing: Share = 0
-    clip_gradients: float | None = Field(None, gt=0)
+    clip_gradients: float | None = Field(default=None, gt=0)
     balanced: bool = False
-    patience: int | None = Field(None, ge=1)  # epochs without a better one, before it stops
-    lr_patience: int | None = Field(None, ge=1)  # the same, before the rate falls; else a cosine
+    patience: int | None = Field(default=None, ge=1)  # epochs without a better one, before it stops
+    lr_patience: int | None = Field(
+        default=None, ge=1
+    )  # the same, before the rate falls; else a cosine
     augment: Augmentation = Augmentation()
-    validate_on: list[Name] = Field(["familiar-moderate", "withheld-clean"], min_length=1)
+    validate_on: list[Name] = Field(default=["familiar-moderate", "withheld-clean"], min_length=1)
     keep: Literal[
         "highest-accuracy", "lowest-familiar-loss", "lowest-unseen-loss", "lowest-copied-loss"
     ] = "highest-accuracy"
     device: Device = "auto"
     cpu_bfloat16: bool = False  # where the processor has it; a GPU always mixes precisions
-    processes: int = Field(1, ge=1)
+    processes: int = Field(default=1, ge=1)
     # For silhouettes.
     stored_noise: list[Name] = Field(default_factory=list)
     views: Literal[1, 2, 4] = 1
@@ -82,11 +92,11 @@ class Recipe(Section):
     @model_validator(mode="before")
     @classmethod
     def _backbone_defaults(cls, keys: Any) -> Any:
-        """A backbone is frozen unless it is given epochs, and takes the weights that it names."""
+        """A backbone is frozen unless told how to train, and takes the weights that it names."""
         if not (isinstance(keys, dict) and isinstance(model := keys.get("model"), str)):
             return keys
         has_head = model == "dinov2" or bool({"ridge", "tune_blocks"} & keys.keys())
-        trains = bool({"epochs", "steps_per_epoch", "lr", "augment"} & keys.keys())
+        trains = bool(TRAINING_KEYS & keys.keys()) or keys.get("pretrained") is False
         frozen = keys.get("frozen", is_backbone(model) and (has_head or not trains))
         names_weights = model == "dinov2" or "." in model or "/" in model.removeprefix("timm/")
         return {"frozen": frozen, "pretrained": frozen or names_weights} | keys
@@ -129,6 +139,14 @@ class Recipe(Section):
                 "a frozen backbone sees each picture once, and so takes no `augment`; "
                 "`frozen: false` trains all of it"
             )
+        # Beside `tune_blocks: 0`, such keys are plainly waiting for another value of it.
+        idle = sorted(TRAINING_KEYS & self.model_fields_set)
+        is_plain = self.model == "dinov2" or "tune_blocks" in self.model_fields_set
+        if self.frozen and idle and not is_plain:
+            raise ValueError(
+                f"a frozen backbone does not train, so `{idle[0]}` would do nothing; "
+                "remove it, or remove `ridge` and `frozen`"
+            )
         if self.model == "dinov2" and (self.size or 0) % 14:
             raise ValueError(f"`dinov2` takes multiples of 14 as its `size`, not {self.size}")
         if not self.deciding_sets:
@@ -144,4 +162,4 @@ class Recipe(Section):
 
 class ColourRecipe(Recipe):
     task: Literal["colour"] = "colour"
-    validate_on: list[Name] = Field(["unseen"], min_length=1)
+    validate_on: list[Name] = Field(default=["unseen"], min_length=1)

@@ -1,5 +1,6 @@
 """The split stage, for silhouettes, trials and colour pictures."""
 
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -49,7 +50,9 @@ def split_silhouettes(workspace: Workspace, params: SilhouetteParams) -> None:
 def split_colour(workspace: Workspace, params: ColourParams) -> None:
     (pictures,), memory = open_stores(workspace), workspace.result("sides.json")
     groups = picture_split.read_groups(workspace.data("duplicates"), pictures.digest)
-    splits = picture_split.earlier_splits(memory, params.split)
+    # The results move when params.yaml gains or loses its other sections.
+    places = [memory, *(workspace.colour(beside).result(memory.name) for beside in (True, False))]
+    splits = picture_split.earlier_splits(next(filter(Path.exists, places), memory), params.split)
     images = picture_split.split_pictures(pictures.manifest, groups, splits, params.split)
     summary = picture_split.summarise_pictures(images, pictures.manifest)
     if small := summary["too_small_to_split"]:

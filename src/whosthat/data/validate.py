@@ -134,10 +134,14 @@ class Gate:
             originals = originals.assign(group=self.groups, iou=np.nan)
         if self.barred is not None:
             originals["barred"] = self.barred
-        items = [manifest[["id", "label", "sha256"]].assign(parent=manifest["id"], instance=None)]
+        role = np.where(manifest.get("extra", False), "extra", "original")
+        kept = ["id", "label", "sha256"]
+        items = [manifest[kept].assign(parent=manifest["id"], instance=None, kind=role + "clean")]
         for rows in noise:
             instance = rows["parent"] + rows["tier"] + rows["seed"].astype(str)
-            items.append(rows[["id", "label", "sha256", "parent"]].assign(instance=instance))
+            items.append(
+                rows[[*kept, "parent"]].assign(instance=instance, kind="noisy" + rows["tier"])
+            )
         inherited = originals.drop_duplicates("id").set_index("id")
         return pd.concat(items, ignore_index=True).join(inherited, on="parent")
 
@@ -150,8 +154,12 @@ class Gate:
 
         repeated = table["item"].mask(is_copy).duplicated() & ~is_copy
         name = table["id"].mask(is_copy, table["id"].str.removesuffix("~copied"))
-        table["listed"] = (name + table["label"]).mask(repeated)
-        table["stored"] = table["stored_id"] + table["stored_label"]
+        # The role, the tier and the parent's split decide which test an image joins.
+        role = table["role"].mask(is_copy & bool(self.dataset.colour), "original")
+        listed = name + table["label"] + role + table["tier"] + table["parent_split"]
+        table["listed"] = listed.mask(repeated)
+        table["stored"] = table["stored_id"] + table["stored_label"] + table["stored_kind"]
+        table["stored"] += table["stored_parent"].map(_lookup(self.dataset.images, "split"))
         table["id"] = table["id"].fillna(table["stored_id"])
         table["assigned"] = table["split"].isin([*SPLITS, UNUSED]).astype(int)
         table["copies"] = is_copy.astype(int)
@@ -200,7 +208,7 @@ class Gate:
         def require(name: str, meaning: str, column: str, **limits: float) -> None:
             rules.append(Rule(f"splits.{name}", meaning, "splits", between(column, **limits)))
 
-        complete = "the split lists each stored image with its label"
+        complete = "the split lists each stored image, with its label, role and tier"
         rules.append(Rule("splits.complete", complete, "splits", equal("listed", "stored")))
         require("assigned", "every image is in a split", "assigned", min_value=1)
         require("hashes", f"no {self._hash} hash is in two splits", "splits_of_hash", max_value=1)

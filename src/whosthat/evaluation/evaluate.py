@@ -60,9 +60,7 @@ def evaluate(workspace: Workspace, params: Task, name: str) -> None:
     with atomic_write(workspace.predictions(name), workspace.scores(name)) as (table, summary):
         tables[""].to_parquet(table, index=False)
         write_document(summary, "scores", scores | {"predictions": sha256_of(table)})
-    if (
-        record.recipe.split is None
-    ):  # a file for each run, so that `dvc metrics show` gives it a row
+    if record.recipe.split is None:  # `dvc metrics show` gives each file a row
         figures = {"validation": round(honest_mean(record.validation), 5)}
         with atomic_write(workspace.metrics(name)) as (draft,):
             write_json(draft, figures | {marked(t["test"]): t["macro_top1"] for t in tests})

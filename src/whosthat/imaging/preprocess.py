@@ -17,7 +17,10 @@ MARGIN, FLAT = 0.04, 24  # share of the subject left around it; grey levels that
 
 
 def picture_of(content: bytes, size: int = PICTURE_SIZE) -> Image.Image:
-    frame = read_still(content, size)
+    return flattened(read_still(content, size), size)
+
+
+def flattened(frame: Image.Image, size: int) -> Image.Image:
     if frame.getbbox() is None:
         raise UnreadableImage("it is transparent everywhere")
     picture = laid_on("white", frame)

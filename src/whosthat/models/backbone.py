@@ -7,9 +7,10 @@ learnt to ignore.
 import copy
 import inspect
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from typing import Any
 
@@ -18,7 +19,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from whosthat.config.training import OWN_MODELS
+from whosthat.config.training import OWN_MODELS, Recipe
 from whosthat.errors import WhosthatError
 from whosthat.hub import pinned_revision
 from whosthat.models.classifier import Classifier, Head, LinearHead
@@ -36,6 +37,7 @@ class BackboneSpec:
     mean: Sequence[float]
     std: Sequence[float]
     config: dict[str, Any] | None = None  # that of a transformers model
+    revision: str | None = None  # the commit of its pretrained weights
 
 
 @contextmanager
@@ -61,26 +63,27 @@ def _transformers() -> Any:
     return transformers
 
 
-def describe_backbone(
-    name: str, revision: str | None, frozen: bool, size: int | None, task: str
-) -> BackboneSpec:
+def describe_backbone(recipe: Recipe, size: int | None = None) -> BackboneSpec:
     """Without a `size`, the backbone takes the one that it was trained at."""
     import timm
 
+    name, frozen = recipe.model, recipe.frozen
     if timm.is_model(_timm_name(name)):
         with _explaining(f"find `{name}` in timm"):
             facts = timm.get_pretrained_cfg(_timm_name(name)) or timm.models.PretrainedCfg()
         own_size = DINOV2_SIZE if name == "dinov2" else facts.input_size[-1]
-        return BackboneSpec(size or own_size, frozen, facts.mean, facts.std)
+        source = recipe.pretrained and facts.hf_hub_id
+        revision = pinned_revision(source, recipe.revision) if source else None
+        return BackboneSpec(size or own_size, frozen, facts.mean, facts.std, None, revision)
     if "/" not in name.removeprefix("timm/"):
-        own = [*OWN_MODELS[task], "dinov2"]
+        own = [*OWN_MODELS[recipe.task], "dinov2"]
         close = get_close_matches(_timm_name(name).lower(), [*own, *timm.list_models()], n=1)
         hint = f" Did you mean `{close[0]}`?" if close else ""
         raise WhosthatError(
             f"unknown model `{name}`.{hint} Choose {', '.join(own)}, a timm model's name, "
             "or an image model on Hugging Face."
         )
-    library, revision = _transformers(), pinned_revision(name, revision)
+    library, revision = _transformers(), pinned_revision(name, recipe.revision)
     with _explaining(f"load the image model `{name}`"):
         whole = library.AutoConfig.from_pretrained(name, revision=revision)
         steps = library.AutoImageProcessor.from_pretrained(name, revision=revision).to_dict()
@@ -89,7 +92,14 @@ def describe_backbone(
         config = getattr(whole, "vision_config", whole).to_dict()
         for key in ("_name_or_path", "transformers_version", "id2label", "label2id", "dtype"):
             config.pop(key, None)
-        return BackboneSpec(size, frozen, steps["image_mean"], steps["image_std"], config)
+        return BackboneSpec(size, frozen, steps["image_mean"], steps["image_std"], config, revision)
+
+
+def in_whole_patches(name: str, spec: BackboneSpec) -> BackboneSpec:
+    """A vision transformer would drop what is left over, at the right and at the bottom."""
+    named = re.search(r"patch(\d+)", _timm_name(name))
+    patch = spec.config.get("patch_size") if spec.config else named and int(named[1])
+    return replace(spec, size=-(-spec.size // patch) * patch) if isinstance(patch, int) else spec
 
 
 class Backbone(nn.Module):
@@ -125,12 +135,16 @@ class Backbone(nn.Module):
         if not self.frozen:
             return self.pooled(self.prepared(images))
         states, pooled = self.hidden_states(self.prepared(images))
-        blocks = [state.flatten(2).mT if state.ndim == 4 else state for state in states]
+        blocks = list(map(_as_tokens, states))
         features = [_summaries(tokens, _memberships(tokens)).flatten(1) for tokens in blocks]
         has_class_token = bool(blocks) and len(_memberships(blocks[0])) == 3
         if pooled is not None and not has_class_token:  # else the summaries hold it already
             features.append(pooled.flatten(1))
         return torch.cat(features, dim=1)
+
+
+def _as_tokens(state: Tensor) -> Tensor:
+    return state.flatten(2).mT if state.ndim == 4 else state  # (batch, tokens, width)
 
 
 def _memberships(tokens: Tensor) -> Tensor:
@@ -178,7 +192,9 @@ class TransformersBackbone(Backbone):
 
     def pooled(self, inputs: Tensor) -> Tensor:
         pooled = (outputs := self._outputs(inputs)).get("pooler_output")
-        return outputs.last_hidden_state.mean(dim=1) if pooled is None else pooled.flatten(1)
+        if pooled is None:
+            return _as_tokens(outputs.last_hidden_state).mean(dim=1)
+        return pooled.flatten(1)
 
     def hidden_states(self, inputs: Tensor) -> tuple[list[Tensor], Tensor | None]:
         outputs = self._outputs(inputs, output_hidden_states=True)
@@ -239,17 +255,14 @@ class TopBlocks(nn.Module):
         return torch.cat(summaries, dim=1).flatten(1)
 
 
-def _timm_network(
-    name: str, spec: BackboneSpec, pretrained: bool, revision: str | None, **options: Any
-) -> Any:
+def _timm_network(name: str, spec: BackboneSpec, pretrained: bool, **options: Any) -> Any:
     import timm
 
     facts = timm.get_pretrained_cfg(name := _timm_name(name))
     if facts and facts.fixed_input_size:
         options["img_size"] = spec.size
-    source = facts.hf_hub_id if pretrained and facts else None
-    if source and (revision := pinned_revision(source, revision)):
-        options["pretrained_cfg_overlay"] = {"hf_hub_id": f"{source}@{revision}"}
+    if facts and spec.revision:
+        options["pretrained_cfg_overlay"] = {"hf_hub_id": f"{facts.hf_hub_id}@{spec.revision}"}
     return timm.create_model(name, pretrained, **options)
 
 
@@ -263,7 +276,7 @@ def _transformers_network(
     network, report = library.AutoModel.from_pretrained(
         name,
         config=settings,
-        revision=pinned_revision(name, revision),
+        revision=revision,
         dtype=torch.float32,
         output_loading_info=True,
     )
@@ -297,23 +310,24 @@ def backbone_classifier(
     classes: int,
     channels: int,
     pretrained: bool = False,
-    revision: str | None = None,
 ) -> Classifier:
     with _explaining(f"make `{name}` for {spec.size} pixels"):
         encoder: Backbone
         if spec.config:
-            network = _transformers_network(name, spec.config, pretrained, revision)
+            network = _transformers_network(name, spec.config, pretrained, spec.revision)
             encoder = TransformersBackbone(network, spec)
         elif spec.frozen:
-            encoder = TimmBackbone(
-                _timm_network(name, spec, pretrained, revision, num_classes=0), spec
-            )
+            encoder = TimmBackbone(_timm_network(name, spec, pretrained, num_classes=0), spec)
             if _has_class_token(encoder.network):
                 encoder.network.norm = nn.Identity()  # no summary passes through it
         else:
             options = {"num_classes": classes, "in_chans": channels}
-            network = _timm_network(name, spec, pretrained, revision, **options)
+            network = _timm_network(name, spec, pretrained, **options)
             return Classifier(TimmBackbone(network, spec, channels == 3), _detached_head(network))
         with torch.no_grad():
-            width = encoder.eval()(torch.zeros(1, channels, spec.size, spec.size)).shape[1]
+            probe = torch.linspace(-1, 1, spec.size).expand(2, channels, spec.size, -1)
+            first, second = encoder.eval()(probe)
+        if not torch.allclose(first, second, atol=1e-3):  # as a masked autoencoder's do
+            raise WhosthatError(f"`{name}` gives other features for the same image each time.")
+        width = len(first)
         return Classifier(encoder, (RidgeHead if spec.frozen else LinearHead)(width, classes))

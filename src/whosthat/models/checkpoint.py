@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+from whosthat.config.training import Recipe
 from whosthat.errors import WhosthatError
 from whosthat.models import convnets, templates
 from whosthat.models.backbone import BackboneSpec, backbone_classifier, describe_backbone
@@ -57,14 +58,10 @@ class ModelCard:
         return 3 if self.colour else 1
 
 
-def build_model(
-    card: ModelCard, pretrained: bool = False, revision: str | None = None
-) -> Classifier:
+def build_model(card: ModelCard, pretrained: bool = False) -> Classifier:
     classes = len(card.labels)
     if card.backbone:
-        model = backbone_classifier(
-            card.model, card.backbone, classes, card.channels, pretrained, revision
-        )
+        model = backbone_classifier(card.model, card.backbone, classes, card.channels, pretrained)
     else:
         model = with_views(MODELS[card.model](classes, card.image_size), card.views)
     if card.fusion:
@@ -92,8 +89,9 @@ def _card_from_version_3(header: dict[str, Any]) -> ModelCard:
     if card.model in MODELS:
         return card
     frozen = card.model == "dinov2"
+    recipe = Recipe(model=card.model, frozen=frozen, pretrained=False)
     size = None if frozen and not card.colour else card.image_size
-    return replace(card, backbone=describe_backbone(card.model, None, frozen, size, "colour"))
+    return replace(card, backbone=describe_backbone(recipe, size))
 
 
 def _weights_from_version_3(

@@ -17,7 +17,7 @@ from whosthat.config.params import Project, load_params, read_yaml
 from whosthat.config.training import Recipe, is_backbone
 from whosthat.data.folders import files_in, places_of
 from whosthat.errors import WhosthatError
-from whosthat.pipeline.definition import layout_of, write_definition
+from whosthat.pipeline.definition import back_up, definition, layout_of, write_definition
 from whosthat.pipeline.repository import ensure_git, pipelines_in_use
 from whosthat.storage import atomic_write, remove_files
 from whosthat.workspace import STARTER, Workspace
@@ -40,7 +40,7 @@ def _new_project(folder: Path) -> Project:
 
 
 def _create(folder: Path, own_files: dict[str, str], written: list[str]) -> None:
-    """DVC deletes a stage's outputs before it runs, so nothing `written` may be there yet."""
+    """The stages replace their outputs, so nothing `written` may be there yet."""
     files = own_files | {
         ".gitattributes": "* text=auto eol=lf\n",
         ".dvcignore": _starter("dvcignore"),
@@ -142,6 +142,7 @@ def _upgrade_params(workspace: Workspace) -> list[str]:
         content.insert(0, "project", project.model_dump())
         notes.append(note)
     if notes:
+        back_up(workspace, workspace.params)
         with atomic_write(workspace.params) as (draft,):
             editor.dump(content, draft)
     return notes
@@ -163,11 +164,7 @@ def upgrade(default: Workspace) -> list[str]:
     for workspace in pipelines_in_use(default):
         if layout_of(old := read_yaml(workspace.definition)) is not None:
             continue
-        load_params(workspace.params)  # nothing changes unless they can be read
-        backup = workspace.state / "before-upgrade" / workspace.pipeline
-        backup.mkdir(parents=True, exist_ok=True)
-        for file in (workspace.definition, workspace.params):
-            shutil.copyfile(file, backup / file.name)
+        definition(workspace, load_params(workspace.params))  # nothing changes if either fails
         notes += _upgrade_params(workspace)
         _remove_digests(workspace, list(old["stages"]))
         for cache in ("activations", "vlm"):  # the feature cache has taken their place
@@ -175,6 +172,6 @@ def upgrade(default: Workspace) -> list[str]:
         write_definition(workspace, load_params(workspace.params))
         notes.append(
             f"Wrote {os.path.relpath(workspace.definition)} anew, with any stages that you added. "
-            f"The old one is in {os.path.relpath(backup)}."
+            f"The old one is in {os.path.relpath(workspace.state)}/replaced."
         )
     return notes

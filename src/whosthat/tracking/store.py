@@ -130,14 +130,14 @@ class Store:
         experiment = self.client.get_experiment_by_name(self.name)
         models = list(filter(None, map(self.registered_model, ("silhouette", "colour"))))
         owners = {entity.tags.get(OWNER) for entity in filter(None, [experiment, *models])}
-        unowned = [model for model in models if OWNER not in model.tags and self.owner]
+        unowned = [model for model in models if OWNER not in model.tags]
         if owners - {None, self.project.id} or not all(map(self._was_released_here, unowned)):
             raise NameTaken(
                 f"another project has the name `{self.name}` on this MLflow server. Give this one "
                 "another `project.name` in params.yaml. If both are one project, their "
                 f"`project.id` must be that in the tag `{OWNER}` of its registered model."
             )
-        for model in unowned:
+        for model in unowned if self.owner else []:
             self.client.set_registered_model_tag(model.name, OWNER, self.project.id)
 
     def _experiment(self, name: str, artifacts: str | None) -> str:

@@ -115,8 +115,8 @@ def _deliver(store: Store, known: list[Run], entry: ledger.Entry, is_release: bo
 def sync(workspace: Workspace, server: str | None, releasing: Collection[str] = ()) -> int:
     """Returns how many runs the pipeline has.
 
-    `releasing` names the tasks whose model the calling stage releases. If an experiment does, its
-    model is registered but held back: `@released` stays where it is until a `dvc repro`.
+    `releasing` names the tasks whose model the calling stage releases. If an experiment does,
+    its model is registered but held back: `@released` stays where it is until a `dvc repro`.
     """
     with store_lock(workspace):
         exported = ledger.collect(workspace)
@@ -146,7 +146,7 @@ def sync_if_possible(workspace: Workspace, releasing: Collection[str] = ()) -> N
 
 def register(workspace: Workspace, params: object) -> None:
     """The last stage. It also delivers what DVC took from its run cache."""
-    sync_if_possible(workspace, releasing=["silhouette", "colour"])
+    sync_if_possible(workspace, [] if workspace.in_experiment else ["silhouette", "colour"])
     if workspace.in_experiment:
         # The next `dvc repro` finds this file changed, writes it anew, and so runs this stage
         # again, although an applied experiment leaves nothing else to do.

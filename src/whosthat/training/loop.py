@@ -21,6 +21,7 @@ from whosthat.config.training import Recipe, is_backbone
 from whosthat.data.dataset import Dataset
 from whosthat.errors import WhosthatError
 from whosthat.hardware import Hardware
+from whosthat.models.backbone import BackboneSpec
 from whosthat.models.checkpoint import weights_of
 from whosthat.models.inference import validate
 from whosthat.models.scout import FusionWeights
@@ -72,6 +73,7 @@ class Refit:
     rates: list[float]  # at the end of each epoch, up to the selected one
     temperature: float
     fusion: FusionWeights | None = None
+    backbone: BackboneSpec | None = None  # with the commit of its weights
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,13 @@ from whosthat.data.dataset import Dataset
 from whosthat.errors import WhosthatError
 from whosthat.fingerprint import fingerprint
 from whosthat.metrics import best_temperature
-from whosthat.models.backbone import BackboneSpec, TopBlocks, Trunk, describe_backbone
+from whosthat.models.backbone import (
+    BackboneSpec,
+    TopBlocks,
+    Trunk,
+    describe_backbone,
+    in_whole_patches,
+)
 from whosthat.models.checkpoint import ModelCard, build_model, read_card, save_checkpoint
 from whosthat.models.classifier import Classifier, Examples, input_batches
 from whosthat.models.inference import CachedEncoder, logit_batches, validate
@@ -47,19 +53,20 @@ def _untracked(*_: object) -> AbstractContextManager[Listener]:
 
 
 def backbone_of(recipe: Recipe, stored_size: int | None = None) -> BackboneSpec | None:
-    """Silhouettes keep their stored size, but for `dinov2`, whose patches would not divide it."""
+    """Silhouettes keep their stored size, but for `dinov2`, which has its own."""
     if not is_backbone(recipe.model):
         return None
     size = recipe.size or (None if recipe.model == "dinov2" else stored_size)
-    return describe_backbone(recipe.model, recipe.revision, recipe.frozen, size, recipe.task)
+    return in_whole_patches(recipe.model, describe_backbone(recipe, size))
 
 
 def initial_model(job: Job) -> tuple[Classifier, ModelCard]:
     recipe, data = job.recipe, job.dataset
     card = ModelCard(recipe.model, data.image_size, data.labels, data.numbers, data.digest)
-    card = replace(card, colour=data.colour, backbone=backbone_of(recipe, data.image_size))
+    backbone = (job.refit and job.refit.backbone) or backbone_of(recipe, data.image_size)
+    card = replace(card, colour=data.colour, backbone=backbone)
     torch.manual_seed(recipe.seed)
-    return build_model(card, recipe.pretrained, recipe.revision).to(job.hardware.device), card
+    return build_model(card, recipe.pretrained).to(job.hardware.device), card
 
 
 def resume_path(job: Job, workspace: Workspace) -> Path:
@@ -194,5 +201,5 @@ def refit(workspace: Workspace, params: Task, tracker: Tracker = _untracked) -> 
         return
     winner, card = read_record(selected), read_card(verified_checkpoint(selected))
     rates = [scores.get("train/lr", 0) for scores in winner.history[: winner.selected_epoch]]
-    following = Refit(rates, card.temperature, card.fusion)
+    following = Refit(rates, card.temperature, card.fusion, card.backbone)
     _run_job(workspace, params, tracker, f"{winner.name}-refit", winner.recipe, following)

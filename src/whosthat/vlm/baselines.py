@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import torch
 
+from whosthat.config.training import Recipe
 from whosthat.config.vlm import VlmParams
 from whosthat.data.ood import unrelated_photos
 from whosthat.hardware import choose_device
@@ -31,7 +32,7 @@ def _summaries(encoder: CachedEncoder, pictures: np.ndarray) -> np.ndarray:
 
 def baselines(workspace: Workspace) -> dict[str, tuple[int, Callable[[np.ndarray], np.ndarray]]]:
     """The size of the pictures that each takes, and what makes vectors of them."""
-    spec = describe_backbone("dinov2", None, True, None, "colour")
+    spec = describe_backbone(Recipe(model="dinov2"))
     model = backbone_classifier("dinov2", spec, 1, 3, pretrained=True)
     model.to(choose_device("cpu")).to(memory_format=torch.channels_last)
     dinov2 = CachedEncoder(model.encoder, workspace.features)
