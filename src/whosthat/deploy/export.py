@@ -78,7 +78,8 @@ def _metadata(card: ModelCard, record: RunRecord) -> dict[str, Any]:
 
 
 def _trace(model: Classifier, card: ModelCard) -> onnx.ModelProto:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    for library in ("torch.onnx", "onnxscript"):
+        logging.getLogger(library).setLevel(logging.ERROR)
     # A batch of one would come out fixed.
     example, traced = torch.zeros(2, card.channels, *[card.image_size] * 2), _Traced(model).eval()
     batch, classes, templates = map(torch.export.Dim, ("batch", "classes", "templates"))

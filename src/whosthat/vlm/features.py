@@ -33,7 +33,12 @@ class BatchCache:
 
     def __init__(self, workspace: Workspace, vlm: Vlm, module: str) -> None:
         """`module` is the name of the one whose code computes the batches."""
-        model = [vlm.settings.size, vlm.precision, vlm.device.type, vlm.weights]
+        weights = [
+            content_key(w.cpu().flatten().view(torch.uint8).numpy())
+            for w in vlm.network.parameters()
+        ]
+        text = vlm.processor.chat_template, vlm.tokenizer.get_vocab()
+        model = [vlm.settings.size, vlm.device.type, weights, text]
         self.vlm, self._cache = vlm, FeatureCache(workspace.features, model, fingerprint(module))
 
     def once(self, compute: Callable[[], Arrays], *given: object) -> Arrays:
@@ -96,16 +101,13 @@ def weigh_names(vlm: Vlm, pictures: np.ndarray, names: Sequence[str]) -> np.ndar
 
 def store_vectors(workspace: Workspace, params: VlmParams) -> None:
     """Show the model each species and some unrelated photos, and store what every layer holds."""
-    gallery, vlm, image_size = (
-        Gallery(workspace, params.gallery),
-        Vlm(params.model),
-        params.model.size,
-    )
+    gallery, vlm = Gallery(workspace, params.gallery), Vlm(params.model)
+    image_size = params.model.size
     photos = np.stack([shown(photo, image_size) for photo in unrelated_photos()])
     cache = BatchCache(workspace, vlm, __name__)
     high, low = (
         cache.in_batches(
-            f"Looking at {style} pictures",
+            f"Encoding {style} pictures",
             gallery.having(style),
             partial(gallery.pixels, style, image_size=image_size),
             partial(lambda names, pictures, _: hidden_states(vlm, pictures, names), names),
@@ -114,15 +116,15 @@ def store_vectors(workspace: Workspace, params: VlmParams) -> None:
         for style, names in zip(STYLES, (gallery.names, []), strict=True)
     )
     control = cache.in_batches(
-        "Looking at photos",
+        "Encoding photos",
         range(len(photos)),
         lambda rows: photos[rows],
         lambda pictures, _: hidden_states(vlm, pictures),
     )
-    looks = {"high": high, "low": low, "control": control}
+    states = {"high": high, "low": low, "control": control}
     write_bundle(
         workspace.data("vlm/vectors/species"),
-        {key: found["vectors"] for key, found in looks.items()} | {"lens": high["lens"]},
+        {key: found["vectors"] for key, found in states.items()} | {"lens": high["lens"]},
         model=params.model.model_dump(),
         precision=vlm.precision,
         weights=vlm.weights,

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
+from whosthat.cache import Arrays
 from whosthat.config.vlm import SilhouetteRun, VlmParams
 from whosthat.data.dataset import Dataset
 from whosthat.metrics import guess_columns, ranked_guesses
 from whosthat.storage import atomic_write
-from whosthat.vlm.features import Arrays, BatchCache, hidden_states, weigh_names
+from whosthat.vlm.features import BatchCache, hidden_states, weigh_names
 from whosthat.vlm.gallery import drawn
 from whosthat.vlm.model import Vlm
 from whosthat.vlm.naming import without_priors
@@ -62,7 +63,7 @@ class Outlines:
         train = images.drop_duplicates(["label", "group"]).index.to_numpy()
         validation = self._subset("validation", self._run.images)
         known, choosing, asked = (
-            self._each("Looking at outlines", rows, lambda pictures: hidden_states(vlm, pictures))[
+            self._each("Encoding outlines", rows, lambda pictures: hidden_states(vlm, pictures))[
                 "vectors"
             ]
             for rows in (train, validation, test)

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import torch
 
+from whosthat.cache import Arrays
 from whosthat.config.vlm import SteeringSettings, VlmParams
 from whosthat.errors import WhosthatError
 from whosthat.storage import Bundle, write_bundle
 from whosthat.system import track
-from whosthat.vlm.features import Arrays, BatchCache
+from whosthat.vlm.features import BatchCache
 from whosthat.vlm.gallery import drawn, labelled
 from whosthat.vlm.generate import DecodeState, log_likelihoods, run_prefill, sample
 from whosthat.vlm.model import (
