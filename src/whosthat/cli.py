@@ -22,6 +22,7 @@ app = typer.Typer(
 Images = Annotated[list[Path], typer.Argument(readable=False, help="Files and folders.")]
 Model = Annotated[str | None, typer.Option(help="An ONNX file, `silhouette` or `colour`.")]
 Top = Annotated[int, typer.Option(min=1, help="How many species to list.")]
+JsonObject = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 JsonLines = Annotated[bool, typer.Option("--json", help="Print one JSON object on each line.")]
 
 
@@ -42,6 +43,23 @@ def identify(images: Images, model: Model = None, top: Top = 3, json: JsonLines 
     from whosthat.identify import print_answers
 
     sys.exit(0 if print_answers(images, model, top, json) else 1)
+
+
+@app.command()
+def evaluate(
+    folder: Annotated[
+        Path, typer.Argument(exists=True, file_okay=False, help="A folder of class folders.")
+    ],
+    model: Model = None,
+    json: JsonObject = False,
+    page: Annotated[
+        Path | None, typer.Option(help="Where the page goes.  [default: whosthat-evaluation.html]")
+    ] = None,
+) -> None:
+    """Score the released models on labelled pictures, and show their mistakes."""
+    from whosthat.report.evaluate import evaluate_folder
+
+    evaluate_folder(folder, model, page, json)
 
 
 @app.command()
@@ -104,7 +122,7 @@ def steer(
 @app.command()
 def audit(
     folder: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="It is only read.")],
-    json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    json: JsonObject = False,
     page: Annotated[
         Path | None, typer.Option(help="Where the page goes.  [default: whosthat-audit.html]")
     ] = None,

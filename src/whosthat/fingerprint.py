@@ -17,6 +17,7 @@ from typing import Any
 PACKAGE = Path(__file__).parent
 # Its own imports are not followed: it has every section, and a stage imports those that it reads.
 PARAMS = "whosthat.config.params"
+NO_DATA = (".py", "~", ".orig", "Thumbs.db")
 # Libraries with another name on PyPI, or that load others for work that reaches our outputs.
 DISTRIBUTIONS = {
     "PIL": ["pillow"],
@@ -74,7 +75,8 @@ def _data_files(source: Path) -> list[Path]:
     return [
         file
         for file in source.parent.glob("[!.#]*")
-        if file.suffix in (".html", ".css", ".js", ".csv", ".json", ".txt", ".yaml")
+        if file.is_file()
+        and not file.name.endswith(NO_DATA)
         and (file.stem == source.stem or not file.with_suffix(".py").exists())
     ]
 
@@ -89,10 +91,12 @@ class _Module:
 def _parsed(module: str) -> _Module:
     source, imports = _file_of(module), set[str]()
     code = " ".join(_tokens(ast.parse(source.read_bytes()), imports))
-    contents = {file: file.read_text(encoding="utf-8") for file in _data_files(source)}
+    contents = {file: file.read_bytes().replace(b"\r\n", b"\n") for file in _data_files(source)}
+    if code != "(Module )":  # a package's docstring alone is no code
+        contents[source] = code.encode()
     digests = {
-        file.relative_to(PACKAGE).as_posix(): _short_digest(text.encode())
-        for file, text in (contents | ({source: code} if code != "(Module )" else {})).items()
+        file.relative_to(PACKAGE).as_posix(): _short_digest(content)
+        for file, content in contents.items()
     }
     return _Module(digests, imports)
 

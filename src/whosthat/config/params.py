@@ -243,12 +243,11 @@ def load_project(workspace: Workspace) -> Project:
 
 def load_params(path: Path) -> Params:
     content = read_yaml(path)
-    layout: type[Params] = SilhouetteParams
-    if isinstance(content, dict):
-        optional = ("project", "fetch", "colour", "vlm", "trials")
-        content = {key: value for key, value in content.items() if value or key not in optional}
-        if not content.keys() & {"silhouettes", "noise", "train"}:
-            layout = Params
+    if not isinstance(content, dict):
+        raise WhosthatError(f"{path.name} is empty, or has no sections such as `colour:`.")
+    optional = ("project", "fetch", "colour", "vlm", "trials")
+    content = {key: value for key, value in content.items() if value or key not in optional}
+    layout = SilhouetteParams if content.keys() & {"silhouettes", "noise", "train"} else Params
     try:
         return layout.model_validate(content)
     except ValidationError as error:
