@@ -122,11 +122,17 @@ def fitted(template: Pipeline, layout: list[str], workspace: Workspace) -> Pipel
     return {"vars": entries, **({"plots": plots} if plots else {}), "stages": stages}
 
 
+def yaml_editor() -> YAML:
+    """Keeps the comments, quotes and long lines of a file that users edit too."""
+    editor = YAML()
+    editor.preserve_quotes, editor.width = True, 1000
+    editor.indent(sequence=4, offset=2)
+    return editor
+
+
 def _dumped(value: Any) -> str:
-    writer, text = YAML(), io.StringIO()
-    writer.indent(sequence=4, offset=2)
-    writer.width = 1000
-    writer.dump(value, text)
+    text = io.StringIO()
+    yaml_editor().dump(value, text)
     return text.getvalue()
 
 

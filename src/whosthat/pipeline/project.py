@@ -10,14 +10,19 @@ from pathlib import Path
 from typing import Any
 
 import dvc  # noqa: F401 - a project is of no use without it, so its absence is told first
-from ruamel.yaml import YAML
 
 from whosthat.config.data import RAW
 from whosthat.config.params import Project, load_params, read_yaml
 from whosthat.config.training import Recipe, is_backbone
 from whosthat.data.folders import files_in, places_of
 from whosthat.errors import WhosthatError
-from whosthat.pipeline.definition import back_up, definition, layout_of, write_definition
+from whosthat.pipeline.definition import (
+    back_up,
+    definition,
+    layout_of,
+    write_definition,
+    yaml_editor,
+)
 from whosthat.pipeline.repository import ensure_git, pipelines_in_use
 from whosthat.storage import atomic_write, remove_files
 from whosthat.workspace import STARTER, Workspace
@@ -132,9 +137,7 @@ def _claimed_project(workspace: Workspace) -> tuple[Project, str]:
 
 
 def _upgrade_params(workspace: Workspace) -> list[str]:
-    editor = YAML()
-    editor.preserve_quotes, editor.width = True, 1000
-    editor.indent(sequence=4, offset=2)
+    editor = yaml_editor()
     content = editor.load(workspace.params)
     notes = _keep_meaning_of_runs(content)
     if not (workspace.has_source or content.get("project")):

@@ -62,6 +62,8 @@ class Evaluation:
     answers: pd.DataFrame  # a row for each scored file
     left_out: dict[str, str]  # the reason, by file
     unchecked: list[str]  # the models whose training files are not known
+    files: dict[str, Path]  # by the name in `answers`
+    identifier: Identifier  # with the models that answered, already loaded
 
     @property
     def by_class(self) -> pd.DataFrame:
@@ -123,7 +125,7 @@ def score_folder(folder: Path, model: str | None) -> Evaluation:
         unchecked += [table["model"].iloc[0]] if trained is None else []
         checks = {"known": truth.notna(), "right": truth == table["guess"]}
         tables.append(table.assign(**checks, trained_on=table["sha256"].isin(trained or ())))
-    return Evaluation(pd.concat(tables).sort_index(), left_out, unchecked)
+    return Evaluation(pd.concat(tables).sort_index(), left_out, unchecked, files, identifier)
 
 
 def _summary(figures: dict[str, Any]) -> str:
@@ -149,12 +151,14 @@ def _summary(figures: dict[str, Any]) -> str:
     return "\n".join([*(line.format(**figures) for line in lines), *details])
 
 
-def _mistakes(folder: Path, model: str | None, answers: pd.DataFrame) -> list[dict[str, Any]]:
+def _mistakes(evaluation: Evaluation) -> list[dict[str, Any]]:
     """The surest first. They are answered again, so that no other picture's pixels are kept."""
+    answers = evaluation.answers
     wrong = answers[~answers["right"]].sort_values(["sure", "probability"], ascending=False)
-    rows, files = wrong.head(MISTAKES_SHOWN).to_dict("records"), files_in(folder)
-    paths = [files[row["path"]] for row in rows]
-    for row, path, answer in zip(rows, paths, Identifier(model).identify_all(paths), strict=True):
+    rows = wrong.head(MISTAKES_SHOWN).to_dict("records")
+    paths = [evaluation.files[row["path"]] for row in rows]
+    outcomes = evaluation.identifier.identify_all(paths)
+    for row, path, answer in zip(rows, paths, outcomes, strict=True):
         with suppress(WhosthatError):  # a wholly transparent file has an answer, but no picture
             row["picture"] = embedded_image(picture_of(read_file(path), THUMBNAIL), "jpeg")
         if isinstance(answer, Answer):
@@ -178,7 +182,7 @@ def evaluate_folder(folder: Path, model: str | None, page: Path | None, as_json:
         **figures,
         name=folder.resolve().name,
         wrong=int((~evaluation.answers["right"]).sum()),
-        mistakes=_mistakes(folder, model, evaluation.answers),
+        mistakes=_mistakes(evaluation),
     )
     write_page(page, html)
     print(
