@@ -362,6 +362,7 @@ stages:
         - data/colour/validated.json
         - data/colour/pictures
         - data/colour/split
+        - ${root}/data/species.csv
       params:
         - colour.train.${key}
       outs:
@@ -416,6 +417,7 @@ stages:
       - data/colour/validated.json
       - data/colour/pictures
       - data/colour/split
+      - ${root}/data/species.csv
     params: [colour.refit]
     outs: [models/colour/refit/checkpoint.safetensors, models/colour/refit/record.json]
 

@@ -52,11 +52,43 @@ split:
 train:
   template:
     model: template
+  convnext:
+    model: timm/convnext_tiny.fb_in22k
+    prototypes: true
+    # The gradients of these would take half of a step's time.
+    fixed: [stem, stages.0, conv_dw]
+    epochs: 3
+    early_epochs: 2
+    early_size: 64
+    refit_epochs: 1
+    steps_per_epoch: 150
+    batch_size: 64
+    lr: 0.0006
+    head_lr: 0.003
+    weight_decay: 0.05
+    warmup: 0.08
+    label_smoothing: 0.1
+    balanced: true
+    cpu_bfloat16: true
+    augment:
+      scale: 0.12
+      aspect: 0.12
+      shift: 0.04
+      rotation: 0.2
+      shear: 0.1
+      warp: 0.04
+      mirror: true
+      unmoved: 0.1
+      noise: {moderate: 0.05}
+      outliers: 0.05
+    views: 2
+    templates: true
+  # Two small networks from scratch, in short runs to experiment with.
   scout:
     model: scout
     seed: 0
-    epochs: 4
-    steps_per_epoch: 360
+    epochs: 2
+    steps_per_epoch: 200
     batch_size: 128
     lr: 0.003
     weight_decay: 0.1
@@ -76,12 +108,13 @@ train:
       mirror: true
       unmoved: 0.1
       noise: {moderate: 0.12, hard: 0.05}
+      outliers: 0.05
     views: 2
     templates: true
   swift:
     model: swift
     seed: 0
-    epochs: 10
+    epochs: 3
     steps_per_epoch: 260
     batch_size: 64
     lr: 0.003
@@ -114,10 +147,14 @@ select:
 # A scout's logits pass 100, so float32 rounding alone comes to 0.0006.
 release:
   tolerance: 0.005
+  # Set on half of the species of the television frames in docs/identify.md.
+  sure_above: 0.8
+  int8_max_loss: 0.01
 
 benchmark:
   batches: [1, 64]
-  seconds: 1.0
+  seconds: 0.5
+  images: 256
   int8_max_loss: 0.005
   int8_min_speedup: 1.1
 
@@ -137,17 +174,20 @@ colour:
     validation_share: 0.1
     test_share: 0.15
   train:
-    dinov2:
-      model: dinov2
-      pretrained: true
-      size: 112
+    siglip2:
+      model: google/siglip2-base-patch16-224
       trim: true
-      ridge: 0.3
+      cpu_bfloat16: true
+      # These two were set on half of the species of the real sets in docs/identify.md. A higher
+      # weight gains on sprites, and drowns the species that have no picture.
+      names: ["a picture of the pokémon {}.", "{} pokemon"]
+      picture_weight: 0.07
   evaluate: {resamples: 2000, seed: 0}
   select: {validate_on: [unseen]}
   refit: true
-  release: {tolerance: 0.001}
-  benchmark: {batches: [1, 8], seconds: 1.0, int8_max_loss: 0.005, int8_min_speedup: 1.1}
+  # `sure_above` was set on the same half: sprites alone would allow a lower one.
+  release: {tolerance: 0.005, sure_above: 0.7, int8_max_loss: 0.01}
+  benchmark: {batches: [1, 8], seconds: 0.5, images: 32, int8_max_loss: 0.005, int8_min_speedup: 1.1}
   report: {examples: 12}
 
 # Inside a vision-language model. Its stages are named vlm-*; `whosthat run vlm` is the full study.

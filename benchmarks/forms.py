@@ -71,6 +71,33 @@ def television(alpha, rng):
     return saved(page, "JPEG", quality=80)
 
 
+def _backdrop(size, rng):
+    """Blurred patches, a gradient or a chequer, in any colours."""
+    cells = [(8, 5), (2, 2), (16, 9)][kind := rng.integers(3)]
+    colours = rng.integers(0, 256, 3) + rng.integers(-70, 70, (*cells[::-1], 3))
+    tiles = Image.fromarray(colours.clip(0, 255).astype(np.uint8))
+    return tiles.resize(size, Image.Resampling.NEAREST if kind == 2 else Image.Resampling.BICUBIC)
+
+
+def other_season(alpha, rng):
+    """Any colours, a glow or an outline, a shaded figure, and a caption that touches it."""
+    page, place = _backdrop((960, 540), rng), rng.uniform((0.3, 0.42), (0.7, 0.55))
+    mask = _laid(alpha, 255, Image.new("L", page.size), height := rng.uniform(230, 400), place)
+    around = np.array(page.resize((1, 1)).getpixel((0, 0)))
+    ink = next(c for c in rng.integers(0, 200, (99, 3)) if abs(c - around).max() > 110)
+    glow = mask.filter(ImageFilter.GaussianBlur(rng.uniform(2, 14))).point(
+        lambda v: min(255, 3 * v)
+    )
+    page.paste(tuple(np.where(ink.mean() < 110, rng.integers(170, 256, 3), 20).tolist()), glow)
+    shades = ink + rng.choice([0, 25]) * np.linspace(-1, 1, 540)[:, None, None]
+    page.paste(Image.fromarray(shades.clip(0, 255).astype(np.uint8)).resize(page.size), mask)
+    corner = np.multiply(place, page.size) + rng.uniform((-200, 0.35 * height), (0, height / 2))
+    lettering = {"fill": (255, 205, 5), "stroke_width": 3, "stroke_fill": tuple(ink.tolist())}
+    font = ImageFont.load_default(int(rng.integers(30, 60)))
+    ImageDraw.Draw(page).text(corner.tolist(), CAPTIONS[0], font=font, **lettering)
+    return saved(page, "JPEG", quality=int(rng.integers(60, 90)))
+
+
 def off_centre(alpha, rng):
     page = Image.new("RGB", (1200, 900), "white")
     _laid(alpha, "black", page, rng.uniform(120, 260), rng.uniform(0.16, 0.84, 2))
@@ -106,4 +133,4 @@ def screenshot(alpha, rng):
 
 
 FORMS = [black_on_white, white_on_black, black_on_transparent, television, off_centre, small]
-FORMS += [jpeg_blurred, mirrored, screenshot]
+FORMS += [jpeg_blurred, mirrored, screenshot, other_season]

@@ -44,7 +44,7 @@ def seconds_to_train(name: str) -> float:
             train_run(job, output, Workspace(Path(empty)))
         seconds = time.perf_counter() - started
     if recipe.epochs > 1:
-        (model, _), started = initial_model(job), time.perf_counter()
+        (model, _), started = initial_model(job, STUDY), time.perf_counter()
         validate(model, dataset, recipe.validate_on)
         print(f"{name}: about {(time.perf_counter() - started) * recipe.epochs:.0f} s validating")
     return round(seconds, 1)

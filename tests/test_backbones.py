@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from support.models import untrained
+from support.models import refit_of, untrained
 from support.project import flip_byte
 
 from whosthat import cache, hub
@@ -14,7 +14,7 @@ from whosthat.deploy.export import export_run, require_agreement
 from whosthat.errors import WhosthatError
 from whosthat.evaluation.evaluate import predict_tests
 from whosthat.hardware import Hardware
-from whosthat.models.backbone import Backbone
+from whosthat.models.backbone import Backbone, TimmBackbone
 from whosthat.models.checkpoint import load_checkpoint
 from whosthat.models.classifier import Examples
 from whosthat.models.inference import CachedEncoder, Run, validate
@@ -80,6 +80,42 @@ def test_dinov2_takes_silhouettes_to_onnx(prepared, dataset, settings_of, tmp_pa
     assert require_export(chosen, prepared.workspace, tmp_path).validation["withheld-clean"] > 0.2
 
 
+def test_a_pretrained_scout_is_tuned_in_part_and_refitted_from_its_weights(
+    prepared, dataset, settings_of, tmp_path, monkeypatch
+):
+    keys = {"prototypes": True, "fixed": ["conv_dw"], "views": 2, "templates": True, "lr": 1e-4}
+    keys |= {"epochs": 2, "early_epochs": 1, "early_size": 32, "refit_epochs": 1, "head_lr": 3e-3}
+    (recipe := Recipe(model="test_convnext", steps_per_epoch=3, batch_size=8, **keys)).check()
+    chosen, sizes, pooled = (
+        Job("run", recipe, dataset, settings_of.tiers, CPU),
+        [],
+        TimmBackbone.pooled,
+    )
+
+    def watched(self, inputs):
+        sizes.extend([inputs.shape[-1]] * (self.training and len(inputs) == 8))
+        return pooled(self, inputs)
+
+    monkeypatch.setattr(TimmBackbone, "pooled", watched)
+    assert train(chosen, tmp_path).validation["familiar-moderate"] > 0.9
+    refit = train(refit_of(chosen, tmp_path / "run"), tmp_path / "again")
+    assert (sizes, len(refit.history)) == ([32] * 3 + [48] * 6, 1)
+
+    start = initial_model(chosen, Workspace(tmp_path))[0].encoder.state_dict()
+    run, again = (Run.load(prepared.workspace, f / "run") for f in (tmp_path, tmp_path / "again"))
+    tuned, refitted = (each.model.encoder.network.state_dict() for each in (run, again))
+    moved = {name for name in start if not torch.equal(start[name], tuned[name])}
+    assert any("mlp" in name for name in moved) and not any("conv_dw" in name for name in moved)
+    assert refitted["norm.num_batches_tracked"] == tuned["norm.num_batches_tracked"] + 3
+    export_run(again, tmp_path / "m.onnx")
+    assert require_agreement(again.model, tmp_path / "m.onnx", dataset, 5e-3)["same_top1"] == 1
+
+
+def test_weights_to_fix_must_exist(job, tmp_path):
+    with pytest.raises(WhosthatError, match="no weights have `stme`"):
+        train(job(model="test_convnext", size=32, fixed=["stme"]), tmp_path)
+
+
 @pytest.mark.parametrize("library", ["timm", "transformers"])
 def test_a_backbone_with_epochs_is_tuned_whole(job, pictured, tmp_path, library):
     name = "test_convnext"
@@ -91,7 +127,7 @@ def test_a_backbone_with_epochs_is_tuned_whole(job, pictured, tmp_path, library)
     chosen = job(model=name, size=32, epochs=2, batch_size=8)
     train(chosen, tmp_path)
     require_export(chosen, pictured[0], tmp_path)
-    start, _ = initial_model(chosen)
+    start, _ = initial_model(chosen, Workspace(tmp_path))
     tuned, _ = load_checkpoint(tmp_path / "run" / CHECKPOINT)
     assert not torch.equal(next(start.encoder.parameters()), next(tuned.encoder.parameters()))
 
@@ -112,7 +148,7 @@ def test_a_frozen_backbone_is_never_random():
         Recipe(model="dinov2", pretrained=False).check()
 
 
-def test_weights_come_from_the_pinned_commit(job, monkeypatch):
+def test_weights_come_from_the_pinned_commit(job, monkeypatch, tmp_path):
     import timm.models._hub
 
     asked, download = [], timm.models._hub.hf_hub_download
@@ -122,14 +158,14 @@ def test_weights_come_from_the_pinned_commit(job, monkeypatch):
         return download(*arguments, **options)
 
     monkeypatch.setattr(timm.models._hub, "hf_hub_download", watched)
-    initial_model(job(model="dinov2", size=28))
+    initial_model(job(model="dinov2", size=28), Workspace(tmp_path))
     assert asked == [hub.REVISIONS["timm/vit_small_patch14_dinov2.lvd142m"]]
     assert backbone_of(ColourRecipe(model=CONVNEXT, revision="a" * 40)).revision == "a" * 40
 
 
 def test_tuning_some_blocks_scores_as_the_whole_network_does(job, tmp_path):
     chosen = job(**TUNED)
-    record, (start, _) = train(chosen, tmp_path), initial_model(chosen)
+    record, (start, _) = train(chosen, tmp_path), initial_model(chosen, Workspace(tmp_path))
     model, _ = load_checkpoint(tmp_path / "run" / CHECKPOINT)
     selected = record.history[record.selected_epoch - 1]
     for name, score in validate(model, chosen.dataset, ["unseen"]).items():
@@ -164,14 +200,14 @@ def test_runs_and_stages_share_features_and_only_a_new_picture_is_encoded(
     train(job(model="dinov2", size=28), tmp_path)
     run = Run.load(pictured[0], tmp_path / "run")
     with run.predicting(Workspace(tmp_path)) as model:
-        predict_tests(model, run.dataset, 1)
+        predict_tests(model, run.dataset, run.card)
     chosen = job(model="dinov2", size=28, ridge=5)
     chosen.dataset.pixels(chosen.rows)
     chosen.dataset._kept[chosen.rows[0]] = 255 - chosen.dataset._kept[chosen.rows[0]]
     encoded.clear()
     train(chosen, tmp_path)
     with run.predicting(Workspace(tmp_path)) as model:
-        predict_tests(model, run.dataset, 1)
+        predict_tests(model, run.dataset, run.card)
     assert encoded == [2, 8]  # the new model's probe of its width, and one padded batch
 
 
@@ -207,4 +243,4 @@ def test_a_model_that_masks_at_random_is_refused(job, tmp_path):
     transformers.ViTMAEModel(config).save_pretrained(tmp_path)
     transformers.ViTImageProcessor().save_pretrained(tmp_path)
     with pytest.raises(WhosthatError, match="other features for the same image"):
-        initial_model(job(model=str(tmp_path), size=128))
+        initial_model(job(model=str(tmp_path), size=128), Workspace(tmp_path))

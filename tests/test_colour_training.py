@@ -1,9 +1,7 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
-from support.models import untrained
+from support.models import refit_of, untrained
 
 from whosthat.config.training import OWN_MODELS, Augmentation, ColourRecipe
 from whosthat.data.dataset import Dataset
@@ -13,7 +11,7 @@ from whosthat.models.checkpoint import load_checkpoint
 from whosthat.models.inference import Run, validate
 from whosthat.records import CHECKPOINT, read_record
 from whosthat.training.batches import augment
-from whosthat.training.loop import Job, Refit
+from whosthat.training.loop import Job
 from whosthat.training.train import train_run
 from whosthat.workspace import Workspace
 
@@ -66,9 +64,10 @@ def test_a_plateau_lowers_the_rate_then_stops_and_a_refit_follows(job, tmp_path,
     rates = [scores["train/lr"] for scores in record.history]
     assert rates == pytest.approx([1e-3] * 3 + [2e-4] * 3 + [4e-5])
     assert record.selected_epoch == 4
-    refit = train(replace(chosen, refit=Refit(rates[:4], 2.5)), tmp_path)
+    temperature = load_checkpoint(tmp_path / "run" / CHECKPOINT)[1].temperature
+    refit = train(refit_of(chosen, tmp_path / "run", rates[:4]), tmp_path)
     assert [scores["train/lr"] for scores in refit.history] == rates[:4]
-    assert load_checkpoint(tmp_path / "run" / CHECKPOINT)[1].temperature == 2.5
+    assert load_checkpoint(tmp_path / "run" / CHECKPOINT)[1].temperature == temperature != 1
 
 
 def test_augmentation_moves_all_channels_alike():

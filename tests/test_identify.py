@@ -9,15 +9,16 @@ import numpy as np
 import onnx
 import pandas as pd
 import pytest
-from forms import black_on_transparent, saved, screenshot, white_on_black
+from forms import black_on_transparent, other_season, saved, screenshot, television, white_on_black
 from PIL import Image
 from support.photos import photo
 from support.project import Project
 from support.sprites import picture, svg
 
+from whosthat.config.params import load_params
 from whosthat.data.dataset import Dataset
-from whosthat.deploy.predictor import calibrated
-from whosthat.deploy.release import thresholds
+from whosthat.deploy.predictor import OnnxModel, calibrated
+from whosthat.deploy.rejection import class_thresholds, fit_rejection, shared_threshold
 from whosthat.errors import WhosthatError
 from whosthat.identify import Identifier
 
@@ -51,6 +52,14 @@ def test_a_batch_is_answered_around_its_bad_files(finished, tmp_path):
     assert set(cut) == set(gone) == {"path", "error"} and "truncated" in cut["error"]
     text = finished.run("whosthat", "identify", tmp_path / "a é.PNG")
     assert "Charmander" in text and "silhouette model models/silhouette.onnx, 12 species" in text
+    assert "`whosthat run silhouettes`" in text
+
+
+@pytest.mark.parametrize("form", [television, other_season])
+def test_the_model_picks_the_figure_among_the_regions_of_a_scene(finished, form):
+    identifier = Identifier(finished / "models/silhouette.onnx")
+    answers = [identifier.identify(shadow(species, form)) for species in range(1, 13)]
+    assert sum(a.guesses[0].number == n for n, a in enumerate(answers, start=1)) >= 11
 
 
 def test_test_images_get_the_answers_and_probabilities_of_the_leaderboard(finished):
@@ -71,22 +80,38 @@ def test_test_images_get_the_answers_and_probabilities_of_the_leaderboard(finish
         )
 
 
-def test_it_is_sure_only_above_the_threshold_and_never_of_a_blank(finished, tmp_path):
-    def with_threshold(value):
+def test_it_is_sure_only_above_its_thresholds_and_else_says_why(finished, tmp_path):
+    def reason(picture, sure_above, lowest_logit=None):
+        limits = {"sure_above": sure_above, "lowest_logit": lowest_logit, "temperature": 1000}
         source = finished / "models/silhouette.onnx"
-        return Identifier(
-            rewritten(source, tmp_path / "m.onnx", lambda c: c.update(sure_above=[value] * 12))
-        )
+        model = rewritten(source, tmp_path / "m.onnx", lambda card: card.update(limits))
+        answer = Identifier(model).identify(picture)
+        assert answer.sure == (answer.as_json()["reason"] is None)
+        return answer.reason
 
-    assert with_threshold(0.01).identify(shadow(1)).sure
-    assert not with_threshold(1).identify(shadow(1)).sure
+    assert reason(shadow(1), [0.01] * 12) is None
+    assert reason(shadow(1), [0.999] * 12) == "a sure answer needs 99.9%"
+    assert "easily taken for Bulbasaur" in reason(shadow(1), [0.999] + [0.01] * 11)
+    assert "resembles no species" in reason(shadow(1), [0.01] * 12, 1000)
+    assert "too often wrong" in reason(shadow(1), [1] * 12)
     for colour in ("white", "black", "#c33", (0, 0, 0, 0)):
-        assert not with_threshold(0.01).identify(saved(Image.new("RGBA", (80, 60), colour))).sure
-    cards = [
-        Identifier(finished / f"models/silhouette{s}.onnx").models["silhouette"].card
-        for s in ("", "-holdout")
-    ]
-    assert len({(*card["sure_above"], card["temperature"]) for card in cards}) == 1
+        assert "blank" in reason(saved(Image.new("RGBA", (80, 60), colour)), [0.01] * 12)
+
+
+def test_each_file_has_thresholds_from_its_own_answers_to_images_that_it_never_saw(finished):
+    dataset, settings = Dataset(finished.workspace), load_params(finished.workspace.params).release
+    held_out = {
+        "": dataset.calibration_rows,
+        "-holdout": dataset.sets("validation")["withheld-clean"],
+    }
+    floors = set()
+    for suffix, rows in held_out.items():
+        model = OnnxModel(finished / f"models/silhouette{suffix}.onnx", threads=1)
+        assert not {*rows} & {*dataset.training_rows([], refit=model.metadata["trained_on_tests"])}
+        for key, value in fit_rejection(model, dataset, rows, settings).items():
+            assert model.metadata[key] == pytest.approx(value, abs=1e-3)
+        floors.add(model.metadata["lowest_logit"])
+    assert len(floors) == 2
 
 
 def test_wild_logits_give_doubt_and_ordinary_ones_are_left_alone():
@@ -95,20 +120,18 @@ def test_wild_logits_give_doubt_and_ordinary_ones_are_left_alone():
     assert np.array_equal(tamed[0], plain[0]) and plain[1, 0] > 0.99 > 0.5 > tamed[1, 0]
 
 
-def test_the_thresholds_are_the_lowest_that_meet_both_aims():
-    def leaning(confidences, toward):
-        return np.roll(np.stack([confidences, 1 - confidences, 0 * confidences], axis=1), toward, 1)
-
+def test_the_threshold_is_the_lowest_that_meets_the_aim_and_lookalikes_raise_one_class():
     sureness = np.linspace(0.51, 1, 50).round(2)
-    own, discs = leaning(sureness, 0), leaning(np.full(50, 0.9), 1)
-    assert thresholds(own, 1 * (sureness <= 0.7), discs) == [0.69, 0.9, 0.69]
-    assert thresholds(own, 0 * sureness, discs) == [0.5, 0.9, 0.5]
-    assert thresholds(own, 0 * sureness, discs[:9]) == [0.9] * 3  # too few to trust one bar
-    assert thresholds(own, 0 * sureness + 1, discs) == [1] * 3
-    assert 0.9 < min(thresholds(own, 1 * (sureness <= 0.9), discs[:0])) < 0.92
+    assert shared_threshold(sureness, sureness > 0.7, 0.5, 0.94) == 0.69
+    assert shared_threshold(sureness, sureness > 0, 0.8, 0.94) == 0.8
+    assert shared_threshold(sureness, sureness < 0, 0.5, 0.94) == 1
+    discs = np.array([[0.1, 0.9, 0], [0.2, 0.8, 0], [0.95, 0.05, 0], [0, 0.4, 0.6], [0, 0.4, 0.6]])
+    assert class_thresholds(0.7, discs) == [0.7, 0.9, 0.7]
 
 
-def test_the_model_that_knows_most_species_is_taken(finished, tmp_path, monkeypatch):
+def test_the_model_that_knows_most_species_and_has_seen_most_is_taken(
+    finished, tmp_path, monkeypatch
+):
     source = finished / "models/silhouette.onnx"
     for folder, known in {".": 3, "pipelines/big": 12, "pipelines/small": 6}.items():
         numbers = {"numbers": [1 + place % known for place in range(12)]}
@@ -117,6 +140,9 @@ def test_the_model_that_knows_most_species_is_taken(finished, tmp_path, monkeypa
         )
     monkeypatch.chdir(tmp_path)
     assert Identifier().identify(shadow(1)).model == "pipelines/big/models/silhouette.onnx"
+    taught = tmp_path / "pipelines/taught/models/silhouette.onnx"
+    rewritten(source, taught, lambda card: card.update(training_images=10**6))
+    assert Identifier().identify(shadow(1)).model == "pipelines/taught/models/silhouette.onnx"
 
 
 def test_each_picture_chooses_its_model_unless_one_is_named(finished, own, tmp_path, monkeypatch):

@@ -13,16 +13,17 @@ from support.sprites import picture
 
 from whosthat.imaging.components import Components
 from whosthat.imaging.decode import read_still
-from whosthat.imaging.segment import as_noisy, segment
+from whosthat.imaging.segment import as_noisy, proposals
 from whosthat.imaging.silhouette import silhouette_of
 
 
 def overlap(content, alpha):
+    """Of the best proposal. test_identify.py shows that the model picks it."""
     frame = read_still(content, 512)
     assert as_noisy(frame, 96) is None
-    pair = segment(frame).alpha, alpha
-    found, true = (silhouette_of(Image.merge("LA", (a, a)), 96) < 128 for a in pair)
-    return (found & true).sum() / (found | true).sum()
+    alphas = alpha, *(proposal.alpha for proposal in proposals(frame))
+    true, *found = (silhouette_of(Image.merge("LA", (a, a)), 96) < 128 for a in alphas)
+    return max((mask & true).sum() / (mask | true).sum() for mask in found)
 
 
 def star(species):
@@ -63,18 +64,27 @@ def test_transparency_around_a_window_or_a_caption_hides_nothing(page, ink):
     assert overlap(saved(image), star(5)) > 0.9
 
 
+def test_a_figure_is_cut_from_a_backdrop_of_its_own_colour_that_touches_it():
+    page = Image.linear_gradient("L").resize((960, 540)).point(lambda level: 30 + level // 8)
+    page.paste(14, (300, 80), star(3))
+    pen = ImageDraw.Draw(page)
+    pen.rectangle((0, 0, 960, 50), 14)
+    pen.line((492, 0, 492, 270), 14, 5)
+    assert overlap(saved(page), star(3)) > 0.88
+
+
 def test_a_colour_picture_is_never_certainly_a_silhouette():
     for seed in range(8):
         for image in (photo(seed, "blue").convert("RGBA"), subject(seed)):
-            assert not ((shadow := segment(image)) and shadow.certain)
+            assert not any(proposal.certain for proposal in proposals(image))
             assert as_noisy(image, 96) is None
 
 
-def test_a_dark_part_of_a_flat_drawing_is_no_silhouette():
+def test_a_dark_part_of_a_flat_drawing_is_not_certainly_a_silhouette():
     drawing = Image.new("RGBA", (384, 384))
     drawing.paste("orange", (0, 0), star(3))
     ImageDraw.Draw(drawing).circle((120, 150), 70, "navy")
-    assert segment(drawing) is None
+    assert not any(proposal.certain for proposal in proposals(drawing))
 
 
 @given(
@@ -82,8 +92,7 @@ def test_a_dark_part_of_a_flat_drawing_is_no_silhouette():
 )
 def test_any_pixels_are_taken_without_a_fault(pixels, opaque):
     frame = Image.fromarray(pixels).convert("RGB" if opaque else "RGBA").convert("RGBA")
-    shadow = segment(frame)
-    assert shadow is None or shadow.alpha.getextrema()[1] >= 128
+    assert all(proposal.alpha.getextrema()[1] >= 128 for proposal in proposals(frame))
 
 
 @given(array_shapes(min_dims=2, max_dims=2, max_side=16), st.integers(0, 999))

@@ -4,17 +4,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from support.models import refit_of
 from support.project import flip_byte
 
 from whosthat.config.training import OWN_MODELS, Augmentation
+from whosthat.data.ood import RELEASE_SEED, outlines
 from whosthat.deploy.benchmark import compare_runtimes
 from whosthat.deploy.export import export_run, require_agreement
-from whosthat.deploy.predictor import OnnxModel
+from whosthat.deploy.predictor import OnnxModel, calibrated
 from whosthat.errors import WhosthatError
 from whosthat.hardware import Hardware
 from whosthat.imaging.preprocess import to_input
 from whosthat.models.checkpoint import load_checkpoint, read_card
-from whosthat.models.inference import Run, validate
+from whosthat.models.inference import Run, logits_of, validate
 from whosthat.records import CHECKPOINT, read_record
 from whosthat.training.batches import Batches, augment
 from whosthat.training.distributed import hardware_for
@@ -74,9 +76,10 @@ def test_a_scout_with_templates_is_refitted_and_benchmarked(job, prepared, setti
     record = train(chosen, workspace.run("run"))
     assert record.validation["familiar-moderate"] > 0.9  # nine steps teach the network nothing
     card = read_card(workspace.run("run") / CHECKPOINT)
-    train(replace(chosen, refit=Refit([0.1], card.temperature, card.fusion)), tmp_path / "refit")
+    train(refit_of(chosen, workspace.run("run")), tmp_path / "refit")
     refit, refit_card = load_checkpoint(tmp_path / "refit" / CHECKPOINT)
-    assert (refit_card, len(refit.head.matcher.owners)) == (card, len(dataset.originals))
+    outlines = len(dataset.originals) - len(dataset.calibration_rows)
+    assert (refit_card, len(refit.head.matcher.owners)) == (card, outlines)
     rows, _ = compare_runtimes(workspace, "run", tmp_path, settings_of.benchmark, 1e-3)
     assert len({row["top1"] for row in rows if row["precision"] == "fp32"}) == 1
 
@@ -113,7 +116,8 @@ def test_other_parameters_or_data_have_another_resume_file(job, dataset, tmp_pat
     others = [job(lr=0.1), job(seed=1), job(epochs=9), replace(plain, dataset=other_data)]
     others += [
         replace(plain, tiers=tiers),
-        replace(plain, refit=Refit([0.1] * 3, 1)),
+        replace(plain, refit=Refit([0.1] * 3, None, "a", tmp_path)),
+        replace(plain, refit=Refit([0.1] * 3, None, "b", tmp_path)),
         job(torch.bfloat16),
     ]
     workspace = Workspace(tmp_path)
@@ -121,15 +125,29 @@ def test_other_parameters_or_data_have_another_resume_file(job, dataset, tmp_pat
     assert len({resume_path(other, workspace) for other in [plain, *others]}) == 1 + len(others)
 
 
-def test_training_never_reads_a_test_image_and_a_refit_reads_every_outline(job, dataset, tmp_path):
+def test_training_never_reads_a_test_image_and_a_refit_no_calibration_image(job, dataset, tmp_path):
     watched, read = copy.copy(dataset), set()
     watched.pixels = lambda rows: read.update(rows.tolist()) or dataset.pixels(rows)
     chosen = replace(job(stored_noise=["hard"], steps_per_epoch=12), dataset=watched)
     train(chosen, tmp_path / "run")
     assert set(dataset.images["split"].iloc[list(read)]) == {"train", "validation"}
     assert set(dataset.images["split"].iloc[chosen.rows]) == {"train"}
-    refit = dataset.images["tier"].iloc[replace(chosen, refit=Refit([0.1], 1)).rows]
-    assert refit.value_counts().to_dict() == {"clean": len(dataset.originals), "hard": 36}
+    refit = dataset.images.iloc[refit_of(chosen, tmp_path / "run").rows]
+    held = dataset.images.iloc[dataset.calibration_rows]
+    assert len(held) and set(held["split"]) == {"validation"}
+    assert not {*held["group"]} & {*refit["group"]}
+    assert set(refit["tier"]) == {"clean", "hard"}
+    assert sum(refit["tier"] == "clean") == len(dataset.originals) - len(held)
+
+
+def test_outliers_teach_a_network_to_favour_no_species(job, tmp_path):
+    shapes, confidences = to_input(outlines(100, 48, RELEASE_SEED)), []
+    for share in (0, 0.25):
+        limits = job().recipe.augment.model_copy(update={"outliers": share, "noise": {}})
+        train(job(epochs=1, steps_per_epoch=80, augment=limits), tmp_path / "run")
+        logits = logits_of(load_checkpoint(tmp_path / "run" / CHECKPOINT)[0], shapes)
+        confidences.append(calibrated(logits, 1, None).max(axis=1).mean())
+    assert confidences[1] < 0.7 * confidences[0]
 
 
 @pytest.mark.parametrize("keep", ["highest-accuracy", "lowest-familiar-loss"])

@@ -22,7 +22,7 @@ from whosthat.data.outline_split import barred, new_species
 from whosthat.data.shards import Shards
 from whosthat.data.validate import Gate
 from whosthat.deploy.enrol import enrol
-from whosthat.deploy.export import export_run
+from whosthat.deploy.export import export_run, write_card
 from whosthat.deploy.few_shot import references_and_queries
 from whosthat.deploy.predictor import OnnxModel
 from whosthat.errors import WhosthatError
@@ -59,10 +59,9 @@ def tried(once, finished):
             params["trials"] = TRIALS
         (folder / "run.log").write_text(project.run("dvc", "repro"))
         export_run(
-            Run.load(project.workspace, project.workspace.trials().run("few")),
-            folder / "few.onnx",
-            {"sure_above": [0.5] * 9},
+            Run.load(project.workspace, project.workspace.trials().run("few")), folder / "few.onnx"
         )
+        write_card(folder / "few.onnx", {"sure_above": [0.5] * 9})
 
     return Project(once("tried", run) / "project")
 

@@ -66,10 +66,12 @@ def evaluate(
 def enrol(
     name: Annotated[str, typer.Argument(help="The new species.")],
     images: Images,
-    model: Annotated[str | None, typer.Option(help="The ONNX file to start from.")] = None,
-    out: Annotated[Path | None, typer.Option(help="[default: silhouette-NAME.onnx]")] = None,
+    model: Annotated[
+        str | None, typer.Option(help="An ONNX file, `silhouette` or `colour`.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="[default: MODEL-NAME.onnx]")] = None,
 ) -> None:
-    """Add a species to the released silhouette model, in a new file and without training."""
+    """Add a species to a released model, in a new file and without training."""
     from whosthat.deploy.enrol import enrol
 
     enrol(name, images, model, out)

@@ -1,10 +1,15 @@
-"""Which commit of a model on Hugging Face is downloaded. A branch can move, so none is used."""
+"""Loading models from Hugging Face, each at one commit. A branch can move, so none is used."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+from whosthat.errors import WhosthatError
 
 REVISIONS = {
     "HuggingFaceTB/SmolVLM-256M-Instruct": "d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
@@ -31,3 +36,22 @@ def pinned_revision(name: str, revision: str | None) -> str | None:
         return None
     print(f"{name} is not pinned. Add `revision: {revision}` beside it.", file=sys.stderr)
     return revision
+
+
+@contextmanager
+def explaining(action: str) -> Iterator[None]:
+    try:
+        yield
+    except WhosthatError:
+        raise
+    except Exception as error:  # these libraries and the hub client have no common exception
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise WhosthatError(f"could not {action}: {reason}") from error
+
+
+def quiet_transformers() -> Any:
+    import transformers  # takes seconds, as timm does, and most runs need neither
+
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    return transformers

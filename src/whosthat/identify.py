@@ -4,9 +4,11 @@ Needs only the base install.
 """
 
 import json
+import math
 import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,13 +19,43 @@ from whosthat.deploy.predictor import Answer, Guess, ModelStore
 from whosthat.errors import printable
 from whosthat.imaging.decode import UnreadableImage, read_still
 from whosthat.imaging.preprocess import flattened, square_pixels
-from whosthat.imaging.segment import DETAIL_SIZE, as_noisy, outline_of, segment
+from whosthat.imaging.segment import DETAIL_SIZE, Proposal, as_noisy, outline_of, proposals
 from whosthat.imaging.silhouette import silhouette_of
 from whosthat.system import core_count
 
 __all__ = ["Answer", "Guess", "Identifier"]
 
-MOST_THREADS = 8
+MOST_THREADS, SPECIES = 8, 1025
+# Set on half of the species of the real sets in docs/identify.md.
+FAINT, CLEAR = -6.0, -4.0  # saliences: of a region not worth asking about, and of a clear one
+ODDS_WEIGHT, LOWEST_RATING = 0.25, -4.8
+BEYOND_DOUBT = 0.98
+
+
+def _pixels(alpha: Image.Image, size: int) -> np.ndarray:
+    try:
+        return silhouette_of(Image.merge("LA", (alpha, alpha)), size)
+    except UnreadableImage:  # nothing stands out
+        return np.full((size, size), 255, np.uint8)
+
+
+@dataclass(frozen=True)
+class _Figure:
+    """A proposal, with the silhouette model's answer to it."""
+
+    answer: Answer
+    salience: float
+
+    @property
+    def rating(self) -> float:
+        """How much it looks like a silhouette, and like some species."""
+        chance = min(max(self.answer.guesses[0].probability, 1e-4), 1 - 1e-4)
+        return self.salience + ODDS_WEIGHT * math.log(chance / (1 - chance))
+
+    @property
+    def is_beyond_doubt(self) -> bool:
+        is_sure = self.answer.sure and self.answer.guesses[0].probability > BEYOND_DOUBT
+        return is_sure and self.salience > CLEAR
 
 
 class Identifier:
@@ -32,14 +64,13 @@ class Identifier:
     def __init__(self, model: str | Path | None = None) -> None:
         self.models = ModelStore(model)
 
-    def _outline(self, alpha: Image.Image, top: int) -> Answer:
+    def _figures(self, found: list[Proposal], top: int) -> list[_Figure]:
+        if not found:
+            return []
         model = self.models["silhouette"]
-        image_size = model.steps["size"]
-        try:
-            pixels = silhouette_of(Image.merge("LA", (alpha, alpha)), image_size)
-        except UnreadableImage:  # nothing stands out
-            pixels = np.full((image_size, image_size), 255, np.uint8)
-        return model.answer(pixels, top)
+        images = np.stack([_pixels(proposal.alpha, model.steps["size"]) for proposal in found])
+        answers = zip(model.answers(images, top), found, strict=True)
+        return [_Figure(answer, proposal.salience) for answer, proposal in answers]
 
     def _in_colour(self, content: bytes, top: int, frame: Image.Image | None = None) -> Answer:
         model = self.models["colour"]
@@ -56,26 +87,31 @@ class Identifier:
         if "silhouette" not in self.models:
             return self._in_colour(content, top)
         frame, model = read_still(content, DETAIL_SIZE), self.models["silhouette"]
-        has_colour = "colour" in self.models
+        has_colour = "colour" in self.models and bool(frame.getbbox())
         if (noisy := as_noisy(frame, model.steps["size"])) is not None:
             answer = model.answer(noisy, top)
             if answer.sure or frame.size == noisy.shape or not has_colour:
                 return answer
-            other = self._in_colour(content, top, frame)  # it may be a grey photo
-            return other if other.sure else answer
-        if (figure := segment(frame)) is None:
-            if has_colour and frame.getbbox():
-                return self._in_colour(content, top, frame)
-            return self._outline(outline_of(frame), top)
-        answer = self._outline(figure.alpha, top)
-        if figure.certain or answer.sure:
-            return answer
-        other = (
-            self._in_colour(content, top, frame)
-            if has_colour
-            else self._outline(outline_of(frame), top)
-        )
-        return other if other.sure else answer
+            photo = self._in_colour(content, top, frame)  # it may be a grey one
+            return photo if photo.sure else answer
+
+        found = proposals(frame)
+        if not has_colour and not (found and found[0].certain):
+            found.append(Proposal(outline_of(frame), FAINT))  # it may be a colour picture
+        elif not found or found[0].salience < FAINT:
+            return self._in_colour(content, top, frame)
+        # The cheapest step that can settle it comes first.
+        (first,) = self._figures(found[:1], top)
+        if found[0].certain or first.is_beyond_doubt:
+            return first.answer
+        other = self._in_colour(content, top, frame) if has_colour else None
+        if other and other.sure:
+            return other
+        best = max([first, *self._figures(found[1:], top)], key=lambda figure: figure.rating)
+        if other is None or best.is_beyond_doubt:
+            return best.answer
+        is_figure = best.rating > LOWEST_RATING and not self.models["colour"].recognises(other)
+        return best.answer if is_figure else other
 
     def identify_all(
         self, paths: Iterable[Path], top: int = 5
@@ -96,7 +132,9 @@ def _line(answer: Answer) -> str:
     guesses = ", ".join(f"{printable(g.label)} {g.probability:.1%}" for g in answer.guesses)
     noun = "species" if any(guess.number for guess in answer.guesses) else "classes"
     model = f"{answer.kind} model {printable(answer.model)}, {answer.classes:,} {noun}"
-    return f"{'' if answer.sure else 'not sure: '}{guesses}  [{model}]"
+    if answer.reason:
+        return f"not sure: {guesses} ({printable(answer.reason)})  [{model}]"
+    return f"{guesses}  [{model}]"
 
 
 def print_refusal(path: Path, error: UnreadableImage, as_json: bool) -> None:
@@ -108,8 +146,9 @@ def print_refusal(path: Path, error: UnreadableImage, as_json: bool) -> None:
 
 def print_answers(images: list[Path], model: str | None, top: int, as_json: bool) -> bool:
     """`whosthat identify`. Returns whether every file was answered."""
-    files, answered = list(files_under(images)), True
-    for path, outcome in zip(files, Identifier(model).identify_all(files, top), strict=True):
+    files, answered, fewest = list(files_under(images)), True, SPECIES
+    identifier = Identifier(model)
+    for path, outcome in zip(files, identifier.identify_all(files, top), strict=True):
         if not isinstance(outcome, Answer):
             print_refusal(path, outcome, as_json)
             answered = False
@@ -117,4 +156,12 @@ def print_answers(images: list[Path], model: str | None, top: int, as_json: bool
             print(json.dumps({"path": str(path), **outcome.as_json()}))
         else:
             print(f"{printable(str(path))}: {_line(outcome)}")
+            if outcome.kind == "silhouette":
+                fewest = min(fewest, identifier.models["silhouette"].species)
+    if 0 < fewest < SPECIES:
+        print(
+            f"This silhouette model knows {fewest:,} species. In a clone, "
+            f"`whosthat run silhouettes` makes one that knows all {SPECIES:,}.",
+            file=sys.stderr,
+        )
     return answered

@@ -32,8 +32,12 @@ ALONE = "/network"  # after a run's name: its scores without its templates
 History = list[dict[str, float]]  # an entry for each epoch
 
 
+def honest_scores(validation: dict[str, float]) -> dict[str, float]:
+    return {name: score for name, score in validation.items() if name != COPIED_LEAKED}
+
+
 def honest_mean(validation: dict[str, float]) -> float:
-    return fmean(score for name, score in validation.items() if name != COPIED_LEAKED)
+    return fmean(honest_scores(validation).values())
 
 
 def run_key(name: str, recipe: Recipe, data_digest: str) -> str:
@@ -75,8 +79,8 @@ def read_record(folder: Path) -> RunRecord:
     return RunRecord(**{each.name: document[each.name] for each in fields(RunRecord)})
 
 
-def verified_checkpoint(folder: Path) -> Path:
-    verify(folder / CHECKPOINT, read_record(folder).artifacts[CHECKPOINT])
+def verified_checkpoint(folder: Path, record: RunRecord | None = None) -> Path:
+    verify(folder / CHECKPOINT, (record or read_record(folder)).artifacts[CHECKPOINT])
     return folder / CHECKPOINT
 
 

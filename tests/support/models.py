@@ -1,7 +1,11 @@
-"""Untrained models by name."""
+"""Untrained models by name, and refits."""
+
+from dataclasses import replace
 
 from whosthat.config.training import Recipe
-from whosthat.models.checkpoint import ModelCard, build_model
+from whosthat.models.checkpoint import ModelCard, build_model, read_card
+from whosthat.records import CHECKPOINT, read_record
+from whosthat.training.loop import Refit
 from whosthat.training.train import backbone_of
 
 
@@ -14,3 +18,10 @@ def card_of(name, classes, size, colour=False, **keys):
 
 def untrained(name, classes, size, colour=False, **keys):
     return build_model(card_of(name, classes, size, colour, **keys))
+
+
+def refit_of(job, folder, rates=(0.1,)):
+    """The job that refits the run in `folder`."""
+    checkpoint = folder / CHECKPOINT
+    refit = Refit(list(rates), read_card(checkpoint), read_record(folder).digest, checkpoint)
+    return replace(job, refit=refit)

@@ -23,6 +23,9 @@ class SelectSettings(Section):
 
 class ReleaseSettings(Section):
     tolerance: float = Field(gt=0)
+    sure_above: float = Field(default=0.5, ge=0.5, lt=1)  # the lowest that the threshold may be
+    right_when_sure: Share = 0.95
+    int8_max_loss: Share | None = None  # with it, the files have 8-bit weights
 
 
 class BenchmarkSettings(Section):
@@ -30,6 +33,7 @@ class BenchmarkSettings(Section):
     seconds: float = Field(gt=0)
     int8_max_loss: Share
     int8_min_speedup: float = Field(ge=1)
+    images: PositiveInt | None = None  # of each set, on which accuracy is compared
 
 
 class ReportSettings(Section):

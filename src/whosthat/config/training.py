@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, StringConstraints, model_validator
 
 from whosthat.config.base import Device, InNameOrder, Name, Revision, Section, Seed, Share
 
@@ -15,8 +15,10 @@ OWN_MODELS = {
 TRAINING_KEYS = {
     *("epochs", "steps_per_epoch", "batch_size", "lr", "weight_decay", "muon_lr", "muon_decay"),
     *("warmup", "label_smoothing", "clip_gradients", "balanced", "patience", "lr_patience"),
-    *("augment", "keep", "cpu_bfloat16", "processes"),
+    *("augment", "keep", "processes", "prototypes", "head_lr", "fixed", "refit_epochs"),
+    *("early_size", "early_epochs"),
 }
+Prompt = Annotated[str, StringConstraints(pattern=r"\{\}")]
 
 
 def is_backbone(model: str) -> bool:
@@ -38,6 +40,8 @@ class Augmentation(Section):
     unmoved: Share = 0
     # Share of the clean images in each batch that gets fresh noise, by tier.
     noise: Annotated[dict[Name, Share], InNameOrder] = Field(default_factory=dict)
+    # Share of each batch that shows no species, and teaches the network to favour none.
+    outliers: float = Field(default=0, ge=0, le=0.5)
 
 
 class Recipe(Section):
@@ -54,6 +58,13 @@ class Recipe(Section):
     tune_blocks: int = Field(default=0, ge=0)
     patch_share: float = Field(default=1, gt=0, le=1)
     size: int | None = Field(default=None, ge=16, le=1024)
+    names: list[Prompt] = Field(default_factory=list)  # captions, with {} for a class's name
+    picture_weight: float = Field(default=0.1, ge=0)  # beside that of the name, which is 1
+    prototypes: bool = False  # a scout's head, in place of a linear one
+    head_lr: float | None = Field(default=None, gt=0)
+    fixed: list[str] = Field(default_factory=list)  # weights with one of these in their name
+    early_size: int | None = Field(default=None, ge=16)  # a cheaper size, for `early_epochs`
+    early_epochs: int = Field(default=0, ge=0)
     # For gradient descent.
     epochs: int = Field(default=1, ge=1)
     steps_per_epoch: int | None = Field(default=None, ge=1)  # by default, one pass over the images
@@ -73,6 +84,7 @@ class Recipe(Section):
         default=None, ge=1
     )  # the same, before the rate falls; else a cosine
     augment: Augmentation = Augmentation()
+    refit_epochs: int | None = Field(default=None, ge=1)  # from the run's weights, and not anew
     validate_on: list[Name] = Field(default=["familiar-moderate", "withheld-clean"], min_length=1)
     keep: Literal[
         "highest-accuracy", "lowest-familiar-loss", "lowest-unseen-loss", "lowest-copied-loss"
@@ -95,8 +107,10 @@ class Recipe(Section):
         """A backbone is frozen unless told how to train, and takes the weights that it names."""
         if not (isinstance(keys, dict) and isinstance(model := keys.get("model"), str)):
             return keys
-        has_head = model == "dinov2" or bool({"ridge", "tune_blocks"} & keys.keys())
-        trains = bool(TRAINING_KEYS & keys.keys()) or keys.get("pretrained") is False
+        has_head = model == "dinov2" or bool({"ridge", "tune_blocks", "names"} & keys.keys())
+        trains = (
+            bool({*TRAINING_KEYS, "cpu_bfloat16"} & keys.keys()) or keys.get("pretrained") is False
+        )
         frozen = keys.get("frozen", is_backbone(model) and (has_head or not trains))
         names_weights = model == "dinov2" or "." in model or "/" in model.removeprefix("timm/")
         return {"frozen": frozen, "pretrained": frozen or names_weights} | keys
@@ -115,10 +129,15 @@ class Recipe(Section):
     def check(self) -> None:
         """Raises ValueError. A stored record opens without this, whatever the rules were then."""
         backbone, colour = is_backbone(self.model), self.task == "colour"
+        is_scout = self.prototypes or self.model.startswith("scout")
         rules = [
             ("pretrained frozen revision", backbone, "backbones"),
             ("ridge tune_blocks patch_share", self.frozen, "frozen backbones"),
-            ("views templates", self.model.startswith("scout"), "the `scout` models"),
+            ("names", colour and self.frozen and not self.tune_blocks, "frozen colour backbones"),
+            ("picture_weight", bool(self.names), "runs with `names`"),
+            ("head_lr fixed early_size", backbone and not self.frozen, "tuned backbones"),
+            ("prototypes", backbone and not (self.frozen or colour), "tuned silhouette backbones"),
+            ("views templates", is_scout, "`prototypes` and the `scout` models"),
             ("stored_noise", not colour, "silhouettes"),
             ("trim extra", colour, "colour"),
             ("size", colour or backbone, "colour and backbones"),
@@ -149,6 +168,12 @@ class Recipe(Section):
             )
         if self.model == "dinov2" and (self.size or 0) % 14:
             raise ValueError(f"`dinov2` takes multiples of 14 as its `size`, not {self.size}")
+        if colour and self.augment.outliers:
+            raise ValueError("`augment.outliers` is for silhouettes alone")
+        if bool(self.early_size) != bool(self.early_epochs):
+            raise ValueError("`early_size` and `early_epochs` go together")
+        if self.refit_epochs and self.lr_patience:
+            raise ValueError("`refit_epochs` follows a cosine, so it takes no `lr_patience`")
         if not self.deciding_sets:
             raise ValueError(f"`validate_on` has no set for `keep: {self.keep}`")
         if sum(self.augment.noise.values()) > 1 + 1e-9:

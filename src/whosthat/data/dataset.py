@@ -5,6 +5,7 @@ Silhouettes, colour pictures and trials all have this one table. docs/formats.md
 
 import hashlib
 import io
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -149,13 +150,21 @@ class Dataset:
     def training_rows(
         self, stored_noise: list[str], extra: bool = False, refit: bool = False
     ) -> np.ndarray:
-        """A refit takes every original, with as many noisy copies as a training one brings."""
+        """A refit takes the withheld originals too, with the noisy copies of a training one."""
         allowed = (self.images["split"] == "train").to_numpy()
         if refit:
             spare = [~store.manifest["instance"].isin(FAMILIAR_SPLITS) for store in self.stores[1:]]
             allowed = np.concatenate([np.ones(len(self.originals), bool), *spare])[self._items]
+            allowed &= ~self.images["group"].isin(self.images["group"][self.calibration_rows])
         wanted = self.is_original | self.images["tier"].isin(stored_noise)
         return np.flatnonzero(allowed & (wanted | (extra & (self.images["role"] == "extra"))))
+
+    @cached_property
+    def calibration_rows(self) -> np.ndarray:
+        """Half of the clean validation groups. A refit leaves them out, to be measured on them."""
+        images = self.images.iloc[self.sets("validation", [self.main_test])[self.main_test]]
+        groups = sorted(set(images["group"]), key=lambda group: stable_hash(0, "held", str(group)))
+        return images.index[images["group"].isin(groups[::2])].to_numpy()
 
     def sets(self, split: str, names: list[str] | None = None) -> dict[str, np.ndarray]:
         """Rows of each non-empty test or validation set."""

@@ -1,12 +1,16 @@
 """Out-of-distribution images, of which a model must not be sure: shapes, and unrelated photos."""
 
+import sys
 from collections.abc import Iterator
 from importlib.resources import files
+from itertools import islice
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 
+from whosthat.imaging.components import labelled
 from whosthat.imaging.preprocess import picture_of
+from whosthat.imaging.silhouette import silhouette_of
 
 PHOTOS = [
     *("astronaut.png", "brick.png", "camera.png", "chelsea.png", "clock_motion.png", "coffee.png"),
@@ -14,6 +18,7 @@ PHOTOS = [
     *("motorcycle_left.png", "page.png", "retina.jpg", "rocket.jpg"),
 ]
 IMAGE_SIZE = 192
+TRAINING_SEED, RELEASE_SEED = 1, 0  # thresholds are fitted on other images than those that train
 
 
 def unrelated_photos() -> list[bytes]:
@@ -56,3 +61,21 @@ def photo_pieces(count: int, seed: int) -> Iterator[Image.Image]:
         yield photo.resize(
             (IMAGE_SIZE, IMAGE_SIZE), box=(left, top, left + image_size, top + image_size)
         )
+
+
+def _regions(seed: int) -> Iterator[Image.Image]:
+    """Patches of like brightness in photos, such as segmentation finds where there is no figure."""
+    rng = np.random.default_rng(seed)
+    for photo in photo_pieces(sys.maxsize, seed):
+        grey = np.asarray(photo.convert("L").filter(ImageFilter.GaussianBlur(rng.uniform(1, 4))))
+        near = np.abs(grey - float(rng.choice(grey.ravel()))) <= rng.uniform(0.2, 1) * grey.std()
+        labels = labelled(near)
+        region = labels == 1 + np.bincount(labels.ravel(), minlength=2)[1:].argmax()
+        if 0.02 < region.mean() < 0.7:
+            yield Image.fromarray(np.dstack([region, region]).astype(np.uint8) * 255)
+
+
+def outlines(count: int, size: int, seed: int) -> np.ndarray:
+    """Silhouettes of no species: half are drawn shapes, and half are regions of photos."""
+    images = [*shapes(count - count // 2, seed), *islice(_regions(seed), count // 2)]
+    return np.stack([silhouette_of(image, size) for image in images])

@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-import logging
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 import torch
-from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
 
-from whosthat.config.data import COPIED_LEAKED
 from whosthat.config.params import Task
 from whosthat.config.results import BenchmarkSettings
 from whosthat.config.training import TEMPLATE_MODELS
 from whosthat.data.dataset import Dataset
 from whosthat.deploy.export import export_run, require_agreement
-from whosthat.deploy.predictor import INPUT, OnnxModel
+from whosthat.deploy.predictor import OnnxModel
+from whosthat.deploy.quantise import quantise
 from whosthat.hardware import choose_device
 from whosthat.metrics import macro_accuracy
-from whosthat.models.classifier import input_batches
 from whosthat.models.inference import Predictor, Run, top_guesses
-from whosthat.records import CHECKPOINT
+from whosthat.records import CHECKPOINT, honest_scores
 from whosthat.storage import (
     atomic_write,
     read_json,
@@ -37,7 +34,6 @@ Key = TypeVar("Key")
 ROUNDS, FEWEST_CALLS = 3, 2
 # Idle worker threads of both runtimes spin for a while, and would slow the next in turn.
 SETTLING_SECONDS = 0.1
-CALIBRATION_BATCHES = 4
 TORCH, ONNX, INT8 = ("torch", "fp32"), ("onnxruntime", "fp32"), ("onnxruntime", "int8")
 KEPT = "kept"
 LATENCY = ["model", "runtime", "precision", "batch", "threads", "p50_ms", "p95_ms", "images_per_s"]
@@ -74,32 +70,18 @@ def time_in_turns(
     return timings
 
 
-class _Feed(CalibrationDataReader):
-    def __init__(self, batches: Iterator[np.ndarray]) -> None:
-        self._batches = batches
-
-    def get_next(self) -> dict[str, np.ndarray] | None:
-        return next(({INPUT: batch} for batch in self._batches), None)
-
-
-def quantise(source: Path, target: Path, dataset: Dataset) -> None:
-    """Static int8 quantisation. The dynamic kind ruins convolutions."""
-    training = np.flatnonzero(dataset.images["split"] == "train")
-    rows = np.random.default_rng(0).permutation(training)[: CALIBRATION_BATCHES * dataset.batch]
-    logging.getLogger().setLevel(logging.ERROR)
-    quantize_static(
-        source,
-        target,
-        _Feed(input_batches(dataset, rows)),
-        per_channel=True,
-        reduce_range=True,  # full-range weights saturate on processors without VNNI
-        activation_type=QuantType.QUInt8,
-        weight_type=QuantType.QInt8,
-    )
-
-
 def _hits(predict: Predictor, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
     return top_guesses(predict, dataset, rows) == dataset.targets[rows]
+
+
+def _score(predict: Predictor, dataset: Dataset, rows: np.ndarray) -> float:
+    return macro_accuracy(_hits(predict, dataset, rows), dataset.targets[rows])
+
+
+def _sample(rows: np.ndarray, most: int | None) -> np.ndarray:
+    if most is None or len(rows) <= most:
+        return rows
+    return np.random.default_rng(0).choice(rows, most, replace=False)
 
 
 def int8_verdict(speedup: float, score: float, loss: float, settings: BenchmarkSettings) -> str:
@@ -118,17 +100,17 @@ def _measure(
     settings: BenchmarkSettings,
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     record, dataset, tests = run.record, run.dataset, run.dataset.sets("test")
-    test = tests.get(dataset.main_test, next(iter(tests.values())))
+    test = _sample(tests.get(dataset.main_test, next(iter(tests.values()))), settings.images)
     timings = {
         batch: time_in_turns(predictors, dataset.inputs(np.resize(test, batch)), settings.seconds)
         for batch in settings.batches
     }
     speedup = min(timing[ONNX]["p50_ms"] / timing[INT8]["p50_ms"] for timing in timings.values())
-    honest = {name: score for name, score in record.validation.items() if name != COPIED_LEAKED}
-    losses = [
-        honest[name] - macro_accuracy(_hits(predictors[INT8], dataset, rows), dataset.targets[rows])
-        for name, rows in dataset.sets("validation", list(honest)).items()
-    ]
+    honest, losses = honest_scores(record.validation), []
+    for part, whole in dataset.sets("validation", list(honest)).items():
+        rows = _sample(whole, settings.images)
+        before = honest[part] if rows is whole else _score(predictors[ONNX], dataset, rows)
+        losses.append(before - _score(predictors[INT8], dataset, rows))
     verdict = int8_verdict(speedup, max(honest.values()), max(losses), settings)
 
     table = []
@@ -157,7 +139,7 @@ def compare_runtimes(
     }
     export_run(run, files[ONNX])
     require_agreement(run.model, files[ONNX], run.dataset, tolerance)
-    quantise(files[ONNX], files[INT8], run.dataset)
+    quantise(files[ONNX], files[INT8], run)
     predictors: dict[tuple[str, str], Predictor] = {
         TORCH: lambda inputs: run.model(torch.from_numpy(inputs)).numpy(),
         ONNX: OnnxModel(files[ONNX], torch.get_num_threads()).logits,

@@ -1,4 +1,4 @@
-"""Adding species to an exported scout: new rows in its tables, and no training. Needs no torch."""
+"""Adding classes to an exported model: new rows in its tables, and no training. Needs no torch."""
 
 import json
 import os
@@ -6,6 +6,7 @@ import shlex
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
@@ -18,7 +19,7 @@ from whosthat.data.species import plain_name, species_names
 from whosthat.deploy.predictor import INPUT, ModelStore
 from whosthat.errors import WhosthatError, printable
 from whosthat.imaging.decode import UnreadableImage, read_still
-from whosthat.imaging.preprocess import to_input
+from whosthat.imaging.preprocess import picture_of, square_pixels, to_input
 from whosthat.imaging.segment import DETAIL_SIZE, subject_of
 from whosthat.imaging.silhouette import silhouette_of
 from whosthat.storage import atomic_write
@@ -39,23 +40,27 @@ class Enroller:
         if "prototypes" not in stored:
             raise WhosthatError(
                 f"{path} is a `{self.card['model']}` model, and cannot take new species. "
-                "Only a released `scout` can; `make repro` makes one."
+                "The default models can; `make repro` makes them."
             )
-        names = ["embedding", *(["reference"] if "references" in stored else [])]
+        made = {name for node in proto.graph.node for name in node.output}
+        wanted = ["prototype"] if "prototype" in made else ["embedding", "reference"]
+        self._names = [name for name in wanted if name in made]
         del proto.graph.output[:]
-        proto.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, names))
+        proto.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, self._names))
         self._session = onnxruntime.InferenceSession(
             proto.SerializeToString(), providers=["CPUExecutionProvider"]
         )
 
     def _rows(self, pixels: np.ndarray, place: int, strength: float) -> dict[str, np.ndarray]:
         found = [self._session.run(None, {INPUT: to_input(one[None])}) for one in pixels]
-        embeddings, *references = map(np.concatenate, zip(*found, strict=True))
-        mean = embeddings.mean(axis=0, keepdims=True)
+        made = dict(zip(self._names, map(np.concatenate, zip(*found, strict=True)), strict=True))
+        if "prototype" in made:
+            return {"prototypes": made["prototype"].mean(axis=0, keepdims=True)}
+        mean = made["embedding"].mean(axis=0, keepdims=True)
         rows = {"prototypes": strength * mean / np.linalg.norm(mean)}
-        if references:
-            rows |= {"references": references[0], "owners": np.full(len(pixels), place)}
-            rows["exemplars"] = embeddings
+        if "reference" in made:
+            rows |= {"references": made["reference"], "owners": np.full(len(pixels), place)}
+            rows["exemplars"] = made["embedding"]
         return rows
 
     def enrolled(
@@ -64,7 +69,7 @@ class Enroller:
         numbers: Mapping[str, int],
         strength: float = STRENGTH,
     ) -> bytes:
-        """The new file. Each species comes with its silhouettes, as (images, size, size)."""
+        """The new file. Each species comes with its images, as the model sees them."""
         proto, card = onnx.load_from_string(self._content), dict(self.card)
         places = enumerate(species.values(), start=len(card["labels"]))
         added = [self._rows(pixels, place, strength) for place, pixels in places]
@@ -83,10 +88,13 @@ class Enroller:
         return proto.SerializeToString()
 
 
-def _silhouette(path: Path, image_size: int) -> np.ndarray:
+def _pixels(path: Path, steps: dict[str, Any]) -> np.ndarray:
     try:
+        if steps["kind"] == "colour":
+            picture = picture_of(read_file(path), steps["longest_side"])
+            return square_pixels(picture, steps["size"], steps["trim"])
         alpha = subject_of(read_still(read_file(path), DETAIL_SIZE))
-        return silhouette_of(Image.merge("LA", (alpha, alpha)), image_size)
+        return silhouette_of(Image.merge("LA", (alpha, alpha)), steps["size"])
     except UnreadableImage as error:
         raise WhosthatError(f"cannot enrol {printable(str(path))}: {error}.") from error
 
@@ -111,8 +119,8 @@ def enrol(name: str, images: list[Path], model: str | None, out: Path | None) ->
     if (target := target.expanduser()).exists():
         raise WhosthatError(f"{target} exists. Name a new file with --out.")
 
-    image_size = enroller.card["preprocessing"]["size"]
-    pixels = np.stack([_silhouette(path, image_size) for path in files_under(images)])
+    steps = enroller.card["preprocessing"]
+    pixels = np.stack([_pixels(path, steps) for path in files_under(images)])
     numbers = {known: number for number, known in pokedex.items()}
     with atomic_write(target) as (draft,):
         draft.write_bytes(enroller.enrolled({name: pixels}, numbers))

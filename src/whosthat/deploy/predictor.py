@@ -3,6 +3,7 @@
 import json
 import os
 import threading
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,9 +34,11 @@ def calibrated(logits: np.ndarray, temperature: float, widest_spread: float | No
 
 
 class OnnxModel:
-    def __init__(self, path: Path, threads: int | None = None) -> None:
+    def __init__(self, path: Path, threads: int | None = None, spins: bool = True) -> None:
+        """A thread that spins between calls is quicker, but takes its core from other callers."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or core_count()
+        options.add_session_config_entry("session.force_spinning_stop", str(int(not spins)))
         options.log_severity_level = 3
         if not path.is_file():
             raise WhosthatError(f"{path} is not a file.")
@@ -49,10 +52,6 @@ class OnnxModel:
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
         return self._session.run([OUTPUT], {INPUT: inputs})[0]
-
-    def probabilities(self, inputs: np.ndarray) -> np.ndarray:
-        card = self.metadata
-        return calibrated(self.logits(inputs), card["temperature"], card.get("widest_spread"))
 
 
 @dataclass(frozen=True)
@@ -68,17 +67,19 @@ class Answer:
     kind: str  # silhouette or colour
     classes: int
     sure: bool
+    reason: str | None  # why it is not sure
     guesses: list[Guess]
     seen: np.ndarray = field(repr=False, compare=False)  # the pixels that the model was given
+    logit: float = field(repr=False, compare=False)  # of the best guess, over the temperature
 
     def as_json(self) -> dict[str, Any]:
-        facts = {key: value for key, value in vars(self).items() if key != "seen"}
+        facts = {key: value for key, value in vars(self).items() if key not in ("seen", "logit")}
         return facts | {"guesses": [asdict(guess) for guess in self.guesses]}
 
 
 class OnnxClassifier:
     def __init__(self, path: Path) -> None:
-        self.path, self._onnx = path, OnnxModel(path, threads=1)  # callers share the cores
+        self.path, self._onnx = path, OnnxModel(path, spins=False)
         self.card = self._onnx.metadata
         self.steps = self.card["preprocessing"]
         self.kind: str = self.steps["kind"]
@@ -89,17 +90,49 @@ class OnnxClassifier:
             else str(path)
         )
 
+    def recognises(self, answer: Answer) -> bool:
+        """Whether the picture is of the kind that it knows, even if the class is in doubt."""
+        lowest = self.card.get("lowest_logit")
+        return answer.sure if lowest is None else answer.logit > lowest
+
+    def _reason(
+        self, pixels: np.ndarray, best: int, probability: float, logit: float
+    ) -> str | None:
+        limits, lowest = self.card["sure_above"], self.card.get("lowest_logit")
+        if np.ptp(pixels, axis=(0, 1)).max() < 8:
+            return "the picture is blank"
+        if not limits:
+            return "this file has no thresholds"
+        if lowest is not None and logit <= lowest:
+            return "the picture resembles no species closely"
+        if probability > limits[best]:
+            return None
+        if limits[best] >= 1:
+            return "on validation images, its answers were too often wrong"
+        needed = f"needs {limits[best]:.1%}"
+        if limits[best] > min(limits):
+            return f"other things are easily taken for {self.card['labels'][best]}, which {needed}"
+        return f"a sure answer {needed}"
+
+    def answers(self, images: np.ndarray, top: int) -> Iterator[Answer]:
+        card, logits = self.card, self._onnx.logits(to_input(images))
+        chances = calibrated(logits, card["temperature"], card.get("widest_spread"))
+        highest = (logits.max(axis=1) / card["temperature"]).tolist()
+        for pixels, shares, logit in zip(images, chances, highest, strict=True):
+            guesses = [
+                Guess(card["labels"][row], card["numbers"][row], round(float(shares[row]), 4))
+                for row in np.argsort(-shares, kind="stable")[:top]
+            ]
+            reason = self._reason(pixels, shares.argmax(), shares.max(), logit)
+            verdict = reason is None, reason
+            yield Answer(self._name, self.kind, len(shares), *verdict, guesses, pixels, logit)
+
     def answer(self, pixels: np.ndarray, top: int) -> Answer:
-        """A file without thresholds is never sure, and no file is sure of a blank picture."""
-        card, (probabilities,) = self.card, self._onnx.probabilities(to_input(pixels[None]))
-        guesses = [
-            Guess(card["labels"][row], card["numbers"][row], round(float(probabilities[row]), 4))
-            for row in np.argsort(-probabilities, kind="stable")[:top]
-        ]
-        is_blank = np.ptp(pixels, axis=(0, 1)).max() < 8
-        limits, best = card["sure_above"], probabilities.argmax()
-        sure = limits and not is_blank and probabilities[best] > limits[best]
-        return Answer(self._name, self.kind, len(probabilities), bool(sure), guesses, pixels)
+        return next(self.answers(pixels[None], top))
+
+
+def _breadth(model: OnnxClassifier) -> tuple[int, int]:
+    return model.species, model.card.get("training_images", 0)
 
 
 class ModelStore:
@@ -131,9 +164,8 @@ class ModelStore:
         return self[kind]
 
     def __getitem__(self, kind: str) -> OnnxClassifier:
-        """Of several, the one that knows the most species."""
+        """Of several, the one that knows the most species, and then has seen the most images."""
         with self._lock:
             if kind not in self._opened:
-                models = (OnnxClassifier(path) for path in self._files[kind])
-                self._opened[kind] = max(models, key=lambda model: model.species)
+                self._opened[kind] = max(map(OnnxClassifier, self._files[kind]), key=_breadth)
             return self._opened[kind]

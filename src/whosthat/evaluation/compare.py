@@ -15,7 +15,7 @@ from whosthat.errors import WhosthatError
 from whosthat.evaluation.leaderboard import score_table
 from whosthat.metrics import macro_accuracy, paired_difference
 from whosthat.models.classifier import Classifier
-from whosthat.models.inference import Run, variant_batches
+from whosthat.models.inference import Run, in_precision, variant_batches
 from whosthat.records import (
     ALONE,
     read_predictions,
@@ -70,7 +70,8 @@ def validation_by_part(name: str, run: Run, workspace: Workspace) -> pd.DataFram
         for test, rows in ((test, rows) for test, rows in sets.items() if test in wanted):
             guesses, targets = defaultdict[str, list[int]](list), run.dataset.targets[rows]
             if run.card.views > 1:
-                one_view = Classifier(model.encoder.get_submodule("network"), model.head)
+                network = run.model.encoder.get_submodule("network")
+                one_view = Classifier(in_precision(network, run.record.recipe), model.head)
                 for variants in variant_batches(one_view, run.dataset, rows):
                     guesses["/one-view"] += variants.get(ALONE, variants[""]).argmax(1).tolist()
             for variants in variant_batches(model, run.dataset, rows):

@@ -11,6 +11,7 @@ from whosthat.config.params import Task
 from whosthat.data.dataset import Dataset
 from whosthat.evaluation.scores import score_tests
 from whosthat.metrics import guess_columns, ranked_guesses
+from whosthat.models.checkpoint import ModelCard
 from whosthat.models.classifier import Classifier
 from whosthat.models.inference import Run, variant_batches
 from whosthat.records import ALONE, drop_resume_files, honest_mean
@@ -27,26 +28,24 @@ def _described(images: pd.DataFrame, colour: bool) -> pd.DataFrame:
     return table.assign(side=images["parent_split"]).join(images[["far", "nearest_iou"]])
 
 
-def predict_tests(
-    model: Classifier, dataset: Dataset, temperature: float
-) -> dict[str, pd.DataFrame]:
+def predict_tests(model: Classifier, dataset: Dataset, card: ModelCard) -> dict[str, pd.DataFrame]:
     """A table for each of the model's variants, indexed by row of the data set."""
     rows = np.flatnonzero(dataset.images["split"] == "test")
     guesses, confidences = list[dict[str, np.ndarray]](), []
     for variants in variant_batches(model, dataset, rows):
         guesses.append({name: ranked_guesses(logits) for name, logits in variants.items()})
-        confidences.append(softmax(variants[""] / temperature, axis=-1).max(axis=-1))
+        confidences.append(softmax(variants[""] / card.temperature, axis=-1).max(axis=-1))
     images, tables = _described(dataset.images.iloc[rows], bool(dataset.colour)), {}
     for name in guesses[0]:
         ranked = np.concatenate([batch[name] for batch in guesses])
-        tables[name] = images.assign(**guess_columns(ranked, dataset.labels))
+        tables[name] = images.assign(**guess_columns(ranked, card.labels))
     return tables | {"": tables[""].assign(probability=np.concatenate(confidences))}
 
 
 def evaluate(workspace: Workspace, params: Task, name: str) -> None:
     run = Run.load(workspace, workspace.run(name))
     with run.predicting(workspace) as model:
-        tables = predict_tests(model, run.dataset, run.card.temperature)
+        tables = predict_tests(model, run.dataset, run.card)
 
     def scored(table: pd.DataFrame) -> list[dict[str, Any]]:
         tests = {test: table.loc[rows] for test, rows in run.dataset.sets("test").items()}

@@ -1,173 +1,230 @@
-"""Segmenting a figure from a picture as people have it: any colours, margins, scene or caption."""
+"""Proposals for the figure in a picture. The silhouette model chooses among them.
+
+A silhouette is a large region of nearly one colour, with a sharp edge. Nothing here knows which
+colour, or what stands around it: each even patch is grown at several tolerances.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageChops
 
-from whosthat.imaging.components import Components
+from whosthat.imaging.components import Components, eroded, filled, grown, labelled
 from whosthat.imaging.decode import UnreadableImage
 from whosthat.imaging.preprocess import laid_on, rim
 
-SURVEY_SIZE, DETAIL_SIZE = 224, 512
-COLOURS, RARE = 6, 0.002  # the flat colours that are tried; the share below which one is not
+SURVEY_SIZE, DETAIL_SIZE = 240, 480
 SAME = 22  # distance within which two colours are one, for all that JPEG does to them
-DARK = 100  # the luma that a figure in a scene stays below
-SMALLEST = 0.012, 0.003  # a figure's share of the picture: in a scene, and on a plain page
-Colour = tuple[int, ...]
+EVEN = 1, 6  # the largest step between neighbours in a patch: in clean video, and in a JPEG file
+SEEDS, SMALLEST_SEED, SMALLEST_FIGURE = 5, 0.001, 0.003  # the last two are shares of the picture
+TOLERANCES = 1, 3, 8, 16, 32, 64, 112
+BACKDROP = 0.1  # a region that takes more of the picture's edge is no figure
+THREAD = 3  # pixels
+# Salience is the logarithm of a region's share of the picture, less these times its faults.
+BLUR, UNEVENNESS, HOLES = 6.0, 0.04, 4.0
+CUT_OFF, LIGHTER = 2.0, 1.0  # for touching the picture's edge, and outshining what lies around it
+REACH = 2.5  # how far below the highest salience a proposal may lie
+VARIANTS = 3, 2, 1, 1  # the most proposals from the best seed, and from the next ones
+ALIKE = 0.04  # regions of one seed whose areas differ by less are one
 BUSY, BOXY = 0.25, 0.95  # share of the edge that is not background; share of its box that it fills
+
+Colour = tuple[int, ...]
+Places = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
-class Segment:
+class Proposal:
     alpha: Image.Image
-    certain: bool  # if not, it may be the dark part of a colour picture
+    salience: float = 0
+    certain: bool = False  # the picture holds nothing else, so it is no part of a colour picture
 
 
-class _Candidate(NamedTuple):
-    """The first three fields rank it."""
-
-    alone: bool  # on a plain page
-    is_dark: bool
-    bulk: int
-    colour: Colour
-    contrast: float
-    box: tuple[int, int, int, int]
-    litter: float  # share of what is on its page that is not part of it
+class _Region(NamedTuple):
+    salience: float
+    mask: np.ndarray
+    tolerance: int
 
 
-def _distance(picture: Image.Image, colour: Colour) -> Image.Image:
-    """Luma alone would hide blue on black, and yellow on white."""
-    differences = ImageChops.difference(picture, Image.new("RGB", picture.size, colour))
-    return differences.convert("L", (0.33, 0.42, 0.25, 0))
+def _distance(picture: Image.Image, other: Image.Image | Colour) -> np.ndarray:
+    """The largest difference of a channel. Luma would hide blue on black, and yellow on white."""
+    other = Image.new("RGB", picture.size, other) if isinstance(other, tuple) else other
+    red, green, blue = ImageChops.difference(picture, other).split()
+    return np.asarray(ImageChops.lighter(ImageChops.lighter(red, green), blue))
 
 
-def _grown(mask: np.ndarray, steps: int) -> np.ndarray:
-    for _ in range(steps):
-        before, mask = mask, mask.copy()
-        mask[1:] |= before[:-1]
-        mask[:-1] |= before[1:]
-        mask[:, 1:] |= before[:, :-1]
-        mask[:, :-1] |= before[:, 1:]
-    return mask
+def _median(pixels: np.ndarray) -> Colour:
+    return tuple(np.median(pixels[:: 1 + len(pixels) // 2000], axis=0).astype(int).tolist())
 
 
-def _off_background(picture: Image.Image) -> Image.Image:
+def _are_alike(colour: Colour, other: Colour) -> bool:
+    return max(abs(first - second) for first, second in zip(colour, other, strict=True)) < SAME / 2
+
+
+def _off_background(picture: Image.Image) -> np.ndarray:
     """The distance from the colour of the picture's edge."""
-    return _distance(picture, tuple(np.median(rim(np.asarray(picture)), axis=0).astype(int)))
+    return _distance(picture, _median(rim(np.asarray(picture))))
 
 
 def _shrunk(picture: Image.Image, size: int) -> Image.Image:
     return picture.reduce(-(-max(picture.size) // size))
 
 
-def _flat_colours(survey: Image.Image) -> Iterator[Colour]:
-    """The commonest colours of even areas."""
-    steps = ImageChops.difference(survey, ImageChops.offset(survey, 1, 1)).convert("L")
-    even = np.asarray(survey)[::2, ::2][np.asarray(steps)[::2, ::2] < 8].astype(np.int16)
-    least = max(4, RARE * survey.width * survey.height / 4)
-    for _ in range(COLOURS):
-        cells = (even >> 4) @ np.array([256, 16, 1], np.int16)
-        if len(even) < least or len(own := even[cells == np.bincount(cells).argmax()]) < least / 2:
-            return
-        yield tuple(colour := own.mean(axis=0).round().astype(int).tolist())
-        even = even[np.abs(even - np.array(colour, np.int16)).sum(axis=1) > 3 * SAME]
-
-
 def _without_margins(picture: Image.Image) -> Image.Image:
     survey = _shrunk(picture, SURVEY_SIZE)
-    changes = np.asarray(_off_background(survey)) > 6
-    box = Image.fromarray(changes).getbbox()
-    return picture if box is None else _around(picture, box, survey.size, 0.1)
-
-
-def _around(
-    picture: Image.Image, box: tuple[int, ...], of: tuple[int, int], margin: float
-) -> Image.Image:
-    """The part of the picture around a box that was found in a smaller copy."""
-    room = 4 + margin * max(box[2] - box[0], box[3] - box[1])
-    edges = (np.add(box, [-room, -room, room, room]) * picture.width / of[0]).round()
+    if (box := Image.fromarray(_off_background(survey) > 6).getbbox()) is None:
+        return picture
+    room = 4 + 0.1 * max(box[2] - box[0], box[3] - box[1])
+    edges = (np.add(box, [-room, -room, room, room]) * picture.width / survey.width).round()
     return picture.crop(tuple(edges.clip(0, picture.size * 2).astype(int).tolist()))
 
 
-def figure_alone(alpha: Image.Image, pure: np.ndarray | None = None) -> Image.Image | None:
-    pixels = np.asarray(alpha)
-    if (figure := Components(pixels >= 128).figure(pure)) is None:
-        return None
-    return Image.fromarray(pixels * _grown(figure, 1))
+def _alpha(distance: np.ndarray, edge: float) -> Image.Image:
+    """Half opaque at the distance `edge`, so that a soft edge keeps its place within a pixel."""
+    levels = np.clip(255 * (1 - np.arange(256) / (2 * edge)), 0, 255).round().astype(int)
+    return Image.fromarray(distance).point(levels.tolist())
 
 
-def _is_detail(survey: Image.Image, figure: np.ndarray, ring: np.ndarray) -> bool:
-    """Whether a flat part belongs to a drawing that stands on a plain page, as its wing or eye."""
-    ink = np.asarray(_off_background(survey)) > SAME
-    if rim(ink).mean() > 0.3 or ink[ring].mean() < 0.15:  # no such page, or the figure is on it
-        return False
-    if ink[ink.any(axis=1)][:, ink.any(axis=0)].mean() > 0.9:  # a scene in a frame
-        return False
-    return bool(ink[ring].mean() < 0.97 or figure.sum() < 0.15 * ink.sum())
+def _only(alpha: Image.Image, mask: np.ndarray) -> Image.Image:
+    return Image.fromarray(np.asarray(alpha) * grown(mask, 1))
 
 
-def _candidate(survey: Image.Image, colour: Colour) -> _Candidate | None:
-    """A figure of any colour on a plain page, or a dark one in any scene."""
-    distance = np.asarray(_distance(survey, colour))
-    if (rim(distance) < SAME).mean() > 0.9 and (distance < SAME).mean() > 0.4:  # the page itself
-        return None
-    figure = Components(distance < 2 * SAME).figure(distance < SAME)
-    if figure is None or (on_rim := rim(figure).mean()) > 0.3:
-        return None
-    inside, near = distance[~_grown(~figure, 2)], _grown(edge := _grown(figure, 3), 2)
-    ring, pixels = near ^ edge, np.asarray(survey)
-    if not (inside.size and ring.any()) or np.mean(inside < SAME) < 0.9:
-        return None
-    page, edges = (np.median(part, axis=0) for part in (pixels[ring], rim(pixels)))
-    if np.abs(page - edges).max() < 3 * SAME:  # a blurred figure darkens its ring
-        page = edges
-    off_page = np.asarray(_distance(survey, tuple(page.astype(int))))
-    on_plain = bool(np.mean(off_page[ring] < SAME) > 0.85)
-    contrast = float(np.quantile(distance[ring], 0.5 if on_plain else 0.2))
-    ink = off_page > max(SAME, contrast / 5)
-    litter = np.sum(ink & ~near) / max(1, ink.sum())
-    left, top, right, bottom = box = Image.fromarray(figure).getbbox() or (0, 0, *survey.size)
-    interior = ~_grown(~ink, 2 if on_plain else 4)
-    shading = (interior & (distance > contrast / 2))[top:bottom, left:right]
-    if litter < 0.5 and shading.sum() > 0.02 * figure.sum():
-        return None
-    if litter > 0.05 and _is_detail(survey, figure, ring):  # a blurred edge leaves no litter
-        return None
-    alone = bool(on_plain and litter < 0.1)
-    is_dark = bool(np.dot(colour, [0.299, 0.587, 0.114]) < DARK)
-    stands_out = on_rim < 0.03 and figure.mean() > SMALLEST[on_plain] and (on_plain or is_dark)
-    if contrast < (2 if alone else 2.5) * SAME or not (alone or stands_out):
-        return None
-    return _Candidate(alone, is_dark, inside.size, colour, contrast, box, litter)
+def figure_alone(alpha: Image.Image) -> Image.Image | None:
+    """Without captions, frames and far dust."""
+    figure = Components(np.asarray(alpha) >= 128).figure()
+    return None if figure is None else _only(alpha, figure)
 
 
-def _in_opaque(picture: Image.Image) -> Segment | None:
-    picture = _without_margins(picture)
-    survey = _shrunk(picture, SURVEY_SIZE)
-    colours = list(_flat_colours(survey))
-    best = max(filter(None, (_candidate(survey, colour) for colour in colours)), default=None)
-    if best is None:
+def _on_plain_page(picture: Image.Image) -> Proposal | None:
+    """The figure of a picture that has two colours, and what lies between them at their edges."""
+    pixels, off_page = np.asarray(picture), _off_background(picture)
+    ink = off_page > max(SAME, int(off_page.max()) // 2)
+    if not (inside := eroded(ink, 1)).any():
         return None
-    contrast = best.contrast
-    if not best.alone:  # the scene's other colours must stay outside the edge
-        picture = _around(picture, best.box, survey.size, 0.8)
-        others = _distance(Image.fromarray(np.array([colours], np.uint8)), best.colour).tobytes()
-        contrast = min([contrast, *(1.6 * other for other in others if other > 2.5 * SAME)])
-    # Half-way between the figure's colour and its surroundings is the edge.
-    levels = np.clip(255 * (1 - np.arange(256) / contrast), 0, 255).round().astype(int).tolist()
-    distance = _distance(_shrunk(picture, 3 * DETAIL_SIZE // 2), best.colour)
-    if best.alone and not best.litter:
-        return Segment(distance.point(levels), True)
-    pure = None if best.alone else np.asarray(distance) < SAME
-    alpha = figure_alone(distance.point(levels), pure)
-    return Segment(alpha, best.alone) if alpha else None
+    off_ink, contrast = _distance(picture, _median(pixels[inside])), np.median(off_page[inside])
+    is_neither = np.minimum(off_page, off_ink) > max(SAME, contrast / 5)
+    if np.sum(is_neither & (eroded(ink, 2) | ~grown(ink, 2))) > 0.01 * ink.sum():
+        return None
+    alpha = figure_alone(_alpha(off_ink, contrast / 2))
+    if alpha is None or np.mean(rim(np.asarray(alpha)) >= 128) > BUSY:
+        return None
+    return Proposal(alpha, certain=True)
 
 
-def segment(frame: Image.Image) -> Segment | None:
-    """A figure of one flat colour. `frame` is RGBA."""
+def _seeds(picture: Image.Image) -> Iterator[tuple[Colour, Places]]:
+    """The largest even patches that are no backdrop: the colour of each, and where it lies."""
+    step = -(-max(picture.size) // SURVEY_SIZE)
+    pixels = np.asarray(survey := picture.reduce(step))
+    changes = np.maximum(
+        *(_distance(survey, ImageChops.offset(survey, *d)) for d in [(1, 0), (0, 1)])
+    )
+    for even in EVEN:
+        patches = labelled(changes <= even, 4)
+        areas, edge = np.bincount(patches.ravel()), rim(patches)
+        areas[0] = areas[np.bincount(edge, minlength=len(areas)) > BACKDROP / 2 * len(edge)] = 0
+        areas[areas < max(6, SMALLEST_SEED * patches.size)] = 0
+        areas[edge] //= 8  # a figure is seldom cut off
+        taken: list[Colour] = []
+        for patch in np.argsort(-areas, kind="stable")[: 4 * SEEDS]:
+            if len(taken) == SEEDS or not areas[patch]:
+                break
+            rows, columns = np.nonzero(patches == patch)
+            colour = _median(pixels[rows, columns])
+            if sum(_are_alike(colour, other) for other in taken) < 2:  # rays and tiles are many
+                taken.append(colour)
+                yield colour, (step * rows, step * columns)
+
+
+def _part_at(mask: np.ndarray, seed: Places) -> np.ndarray | None:
+    """The connected part that holds most of the seed, unless it is a backdrop."""
+    parts = labelled(mask)
+    votes = np.bincount(parts[seed], minlength=2)[1:]
+    if not votes.any() or np.mean(rim(parts) == 1 + votes.argmax()) > BACKDROP:
+        return None
+    return parts == 1 + votes.argmax()
+
+
+def _salience(mask: np.ndarray, distance: np.ndarray, tolerance: int, luma: np.ndarray) -> float:
+    if (area := np.count_nonzero(mask)) < SMALLEST_FIGURE * mask.size:
+        return -np.inf
+    share, (left, top, right, bottom) = area / mask.size, Image.fromarray(mask).getbbox() or [0] * 4
+    box = np.s_[max(0, top - 4) : bottom + 4, max(0, left - 4) : right + 4]
+    is_cut_off, mask, distance, luma = rim(mask).any(), mask[box], distance[box], luma[box]
+    ring, core = grown(near := grown(mask, 2), 1) ^ near, eroded(mask, 2)
+    outside, inside = distance[ring], distance[core]
+    whole = np.count_nonzero(filled(mask))
+    if not (outside.size and inside.size) or whole > BOXY * (right - left) * (bottom - top):
+        return -np.inf
+    blur = np.mean(outside <= 1.5 * tolerance + 2)
+    unevenness = np.searchsorted(np.bincount(inside).cumsum(), 0.95 * inside.size)
+    faults = BLUR * blur + UNEVENNESS * unevenness + HOLES * (whole / area - 1)
+    faults += CUT_OFF * is_cut_off + LIGHTER * (luma[core].mean() > luma[ring].mean())
+    return float(np.log(share) - faults)
+
+
+def _regions(distance: np.ndarray, seed: Places) -> Iterator[tuple[np.ndarray, int]]:
+    """Masks around a seed, each with its tolerance, until they run into the backdrop."""
+    for tolerance in TOLERANCES:
+        if not (near := distance <= tolerance)[seed].any():
+            continue
+        if (whole := _part_at(near, seed)) is not None:
+            yield whole, tolerance
+        # A caption or a backdrop of the same colour may hang on by a thread, which erosion cuts.
+        core = _part_at(eroded(near, THREAD), seed)
+        if core is None and whole is None:
+            return
+        if core is not None:
+            cut = grown(core, THREAD + 2) & near
+            if whole is None or np.count_nonzero(cut) < 0.95 * np.count_nonzero(whole):
+                yield cut, tolerance
+
+
+def _variants(regions: list[_Region], distance: np.ndarray) -> Iterator[Proposal]:
+    """Of one seed's regions: the most salient, that with its loose parts, and those that differ."""
+    areas: list[int] = []
+    for salience, mask, tolerance in sorted(regions, key=lambda region: -region.salience):
+        area = int(np.count_nonzero(mask))
+        if any(abs(area - other) < ALIKE * area for other in areas):
+            continue
+        yield Proposal(_only(alpha := _alpha(distance, tolerance + 0.5), mask), salience)
+        if not areas and (loose := Components(distance <= tolerance).beside(mask)).any():
+            yield Proposal(_only(alpha, mask | loose), salience)
+        areas.append(area)
+
+
+def _in_scene(picture: Image.Image) -> list[Proposal]:
+    grown_seeds, covered = [], list[tuple[Colour, np.ndarray]]()
+    luma = np.asarray(picture.convert("L"))
+    for colour, seed in _seeds(picture):
+        if any(_are_alike(colour, other) and mask[seed].mean() > 0.5 for other, mask in covered):
+            continue
+        distance = _distance(picture, colour)
+        regions = [
+            _Region(_salience(mask, distance, tolerance, luma), mask, tolerance)
+            for mask, tolerance in _regions(distance, seed)
+        ]
+        covered += [(colour, region.mask) for region in regions if region.tolerance <= SAME]
+        grown_seeds.append((max((r.salience for r in regions), default=-np.inf), regions, distance))
+    grown_seeds.sort(key=lambda entry: -entry[0])
+    lowest = grown_seeds[0][0] - REACH if grown_seeds else 0
+    return [
+        proposal
+        for (_, regions, distance), most in zip(grown_seeds, VARIANTS, strict=False)
+        for proposal in islice(
+            _variants([r for r in regions if r.salience > lowest], distance), most
+        )
+    ]
+
+
+def _in_opaque(picture: Image.Image) -> list[Proposal]:
+    picture = _shrunk(_without_margins(picture), DETAIL_SIZE)
+    return [alone] if (alone := _on_plain_page(picture)) else _in_scene(picture)
+
+
+def proposals(frame: Image.Image) -> list[Proposal]:
+    """The most salient first. `frame` is RGBA."""
     alpha = frame.getchannel("A")
     if alpha.getextrema() == (255, 255):
         return _in_opaque(frame.convert("RGB"))
@@ -177,18 +234,18 @@ def segment(frame: Image.Image) -> Segment | None:
     colour = np.median(solid, axis=0) if len(solid) else np.zeros(3)
     is_flat = np.sum(np.abs(solid - colour).max(axis=1) < SAME) > 0.98 * len(solid)
     if is_flat and (figure := figure_alone(_shrunk(alpha.crop(alpha.getbbox()), 2 * DETAIL_SIZE))):
-        return Segment(figure, True)
+        return [Proposal(figure, certain=True)]
     # A white figure would vanish on white. A window with clear corners is a page already.
     is_white_figure = colour.min() > 200 and 2 * len(solid) < pixels[..., 0].size
     found = _in_opaque(laid_on("black" if is_white_figure else "white", frame))
-    return Segment(found.alpha, False) if found else None  # it has more than one colour
+    return [Proposal(each.alpha, each.salience) for each in found]  # it has more than one colour
 
 
 def outline_of(frame: Image.Image) -> Image.Image:
     """For a colour picture that must become a silhouette: all that is not its background."""
     if (alpha := frame.getchannel("A")).getextrema() != (255, 255):
         return alpha
-    return _off_background(frame.convert("RGB")).point(lambda level: 255 * (level > SAME))
+    return Image.fromarray(_off_background(frame.convert("RGB")) > SAME).convert("L")
 
 
 def as_noisy(frame: Image.Image, size: int) -> np.ndarray | None:
@@ -209,8 +266,8 @@ def _is_box(alpha: Image.Image) -> bool:
 
 def subject_of(frame: Image.Image) -> Image.Image:
     """A silhouette, a cut-out, or the largest thing on a plain page. `frame` is RGBA."""
-    if (found := segment(frame)) and found.certain:
-        return found.alpha
+    if (found := proposals(frame)) and found[0].certain:
+        return found[0].alpha
     if not _is_box(alpha := frame.getchannel("A")):
         return alpha
     outline = outline_of(laid_on("white", frame).convert("RGBA"))

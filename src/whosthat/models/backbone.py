@@ -8,11 +8,10 @@ import copy
 import inspect
 import math
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -21,9 +20,11 @@ from torch.nn import functional
 
 from whosthat.config.training import OWN_MODELS, Recipe
 from whosthat.errors import WhosthatError
-from whosthat.hub import pinned_revision
+from whosthat.hub import explaining, pinned_revision, quiet_transformers
 from whosthat.models.classifier import Classifier, Head, LinearHead
+from whosthat.models.names import NamesHead
 from whosthat.models.ridge import RidgeHead
+from whosthat.models.scout import Embedding, Prototypes
 
 DINOV2, DINOV2_SIZE = "vit_small_patch14_dinov2.lvd142m", 112
 
@@ -38,29 +39,11 @@ class BackboneSpec:
     std: Sequence[float]
     config: dict[str, Any] | None = None  # that of a transformers model
     revision: str | None = None  # the commit of its pretrained weights
-
-
-@contextmanager
-def _explaining(action: str) -> Iterator[None]:
-    try:
-        yield
-    except WhosthatError:
-        raise
-    except Exception as error:  # these libraries and the hub client have no common exception
-        reason = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise WhosthatError(f"could not {action}: {reason}") from error
+    head: Literal["plain", "prototypes", "names"] = "plain"  # plain is ridge if frozen, else linear
 
 
 def _timm_name(name: str) -> str:
     return DINOV2 if name == "dinov2" else name.removeprefix("timm/")
-
-
-def _transformers() -> Any:
-    import transformers  # takes seconds, as timm does, and most runs need neither
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    return transformers
 
 
 def describe_backbone(recipe: Recipe, size: int | None = None) -> BackboneSpec:
@@ -68,13 +51,16 @@ def describe_backbone(recipe: Recipe, size: int | None = None) -> BackboneSpec:
     import timm
 
     name, frozen = recipe.model, recipe.frozen
+    head: Any = "names" if recipe.names else "prototypes" if recipe.prototypes else "plain"
     if timm.is_model(_timm_name(name)):
-        with _explaining(f"find `{name}` in timm"):
+        with explaining(f"find `{name}` in timm"):
             facts = timm.get_pretrained_cfg(_timm_name(name)) or timm.models.PretrainedCfg()
+        if recipe.names:
+            raise WhosthatError(f"`names` needs a model with a text tower, and `{name}` has none.")
         own_size = DINOV2_SIZE if name == "dinov2" else facts.input_size[-1]
         source = recipe.pretrained and facts.hf_hub_id
         revision = pinned_revision(source, recipe.revision) if source else None
-        return BackboneSpec(size or own_size, frozen, facts.mean, facts.std, None, revision)
+        return BackboneSpec(size or own_size, frozen, facts.mean, facts.std, None, revision, head)
     if "/" not in name.removeprefix("timm/"):
         own = [*OWN_MODELS[recipe.task], "dinov2"]
         close = get_close_matches(_timm_name(name).lower(), [*own, *timm.list_models()], n=1)
@@ -83,8 +69,8 @@ def describe_backbone(recipe: Recipe, size: int | None = None) -> BackboneSpec:
             f"unknown model `{name}`.{hint} Choose {', '.join(own)}, a timm model's name, "
             "or an image model on Hugging Face."
         )
-    library, revision = _transformers(), pinned_revision(name, recipe.revision)
-    with _explaining(f"load the image model `{name}`"):
+    library, revision = quiet_transformers(), pinned_revision(name, recipe.revision)
+    with explaining(f"load the image model `{name}`"):
         whole = library.AutoConfig.from_pretrained(name, revision=revision)
         steps = library.AutoImageProcessor.from_pretrained(name, revision=revision).to_dict()
         sizes = (steps.get("do_center_crop") and steps["crop_size"]) or steps["size"]
@@ -92,7 +78,8 @@ def describe_backbone(recipe: Recipe, size: int | None = None) -> BackboneSpec:
         config = getattr(whole, "vision_config", whole).to_dict()
         for key in ("_name_or_path", "transformers_version", "id2label", "label2id", "dtype"):
             config.pop(key, None)
-        return BackboneSpec(size, frozen, steps["image_mean"], steps["image_std"], config, revision)
+        mean, std = steps["image_mean"], steps["image_std"]
+        return BackboneSpec(size, frozen, mean, std, config, revision, head)
 
 
 def in_whole_patches(name: str, spec: BackboneSpec) -> BackboneSpec:
@@ -111,17 +98,20 @@ class Backbone(nn.Module):
     def __init__(self, network: nn.Module, spec: BackboneSpec, normalises: bool = True) -> None:
         super().__init__()
         self.network: Any = network
-        self.size, self.frozen, self.normalises = spec.size, spec.frozen, normalises
+        self.size, self.normalises = spec.size, normalises
+        self.reads_blocks = spec.frozen and spec.head == "plain"
+        self.training_size: int | None = None
         # Our inputs run from -1 to 1. Three channels also spread a grey image over them.
         self.register_buffer("mean", 2 * torch.tensor(spec.mean).view(-1, 1, 1) - 1, False)
         self.register_buffer("std", 2 * torch.tensor(spec.std).view(-1, 1, 1), False)
 
     def extra_repr(self) -> str:
-        return f"size={self.size}"
+        return f"size={self.size}, reads_blocks={self.reads_blocks}"
 
     def prepared(self, images: Tensor) -> Tensor:
-        if images.shape[-1] != self.size:
-            images = functional.interpolate(images, (self.size, self.size), mode="bilinear")
+        size = (self.training and self.training_size) or self.size
+        if images.shape[-1] != size:
+            images = functional.interpolate(images, (size, size), mode="bilinear")
         return (images - self.mean) / self.std if self.normalises else images
 
     def pooled(self, inputs: Tensor) -> Tensor:
@@ -132,12 +122,14 @@ class Backbone(nn.Module):
         raise NotImplementedError
 
     def forward(self, images: Tensor) -> Tensor:
-        if not self.frozen:
+        if not self.reads_blocks:
             return self.pooled(self.prepared(images))
         states, pooled = self.hidden_states(self.prepared(images))
         blocks = list(map(_as_tokens, states))
-        features = [_summaries(tokens, _memberships(tokens)).flatten(1) for tokens in blocks]
-        has_class_token = bool(blocks) and len(_memberships(blocks[0])) == 3
+        memberships = {int(tokens.shape[1]): tokens for tokens in blocks}
+        memberships = {count: _memberships(tokens) for count, tokens in memberships.items()}
+        features = [_summaries(t, memberships[int(t.shape[1])]).flatten(1) for t in blocks]
+        has_class_token = any(len(rows) == 3 for rows in memberships.values())
         if pooled is not None and not has_class_token:  # else the summaries hold it already
             features.append(pooled.flatten(1))
         return torch.cat(features, dim=1)
@@ -269,7 +261,7 @@ def _timm_network(name: str, spec: BackboneSpec, pretrained: bool, **options: An
 def _transformers_network(
     name: str, config: dict[str, Any], pretrained: bool, revision: str | None
 ) -> nn.Module:
-    library = _transformers()
+    library = quiet_transformers()
     settings = library.AutoConfig.for_model(**config)
     if not pretrained:
         return library.AutoModel.from_config(settings)
@@ -311,7 +303,7 @@ def backbone_classifier(
     channels: int,
     pretrained: bool = False,
 ) -> Classifier:
-    with _explaining(f"make `{name}` for {spec.size} pixels"):
+    with explaining(f"make `{name}` for {spec.size} pixels"):
         encoder: Backbone
         if spec.config:
             network = _transformers_network(name, spec.config, pretrained, spec.revision)
@@ -320,6 +312,9 @@ def backbone_classifier(
             encoder = TimmBackbone(_timm_network(name, spec, pretrained, num_classes=0), spec)
             if _has_class_token(encoder.network):
                 encoder.network.norm = nn.Identity()  # no summary passes through it
+        elif spec.head == "prototypes":
+            network = _timm_network(name, spec, pretrained, num_classes=0, in_chans=channels)
+            encoder = TimmBackbone(network, spec, channels == 3)
         else:
             options = {"num_classes": classes, "in_chans": channels}
             network = _timm_network(name, spec, pretrained, **options)
@@ -330,4 +325,7 @@ def backbone_classifier(
         if not torch.allclose(first, second, atol=1e-3):  # as a masked autoencoder's do
             raise WhosthatError(f"`{name}` gives other features for the same image each time.")
         width = len(first)
-        return Classifier(encoder, (RidgeHead if spec.frozen else LinearHead)(width, classes))
+        if spec.head == "prototypes":
+            return Classifier(Embedding(encoder, width), Prototypes(classes, width))
+        head = NamesHead if spec.head == "names" else RidgeHead if spec.frozen else LinearHead
+        return Classifier(encoder, head(width, classes))

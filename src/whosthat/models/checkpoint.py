@@ -63,7 +63,8 @@ def build_model(card: ModelCard, pretrained: bool = False) -> Classifier:
     if card.backbone:
         model = backbone_classifier(card.model, card.backbone, classes, card.channels, pretrained)
     else:
-        model = with_views(MODELS[card.model](classes, card.image_size), card.views)
+        model = MODELS[card.model](classes, card.image_size)
+    model = with_views(model, card.views)
     if card.fusion:
         model.head = Fusion(model.head, card.image_size, card.fusion)
     # The layout in which convolutions run fastest, on a CPU and on tensor cores.

@@ -13,10 +13,11 @@ from scipy.special import log_softmax
 from torch import Tensor, nn
 
 from whosthat.cache import FeatureCache, content_key
+from whosthat.config.training import Recipe, is_backbone
 from whosthat.data.dataset import Dataset
 from whosthat.errors import WhosthatError
 from whosthat.fingerprint import fingerprint
-from whosthat.hardware import choose_device
+from whosthat.hardware import choose_device, has_bfloat16
 from whosthat.metrics import macro_accuracy
 from whosthat.models import backbone
 from whosthat.models.checkpoint import ModelCard, load_checkpoint
@@ -31,6 +32,25 @@ ENCODING_BATCH = 8  # a larger one outgrows the processor's cache
 def device_of(model: nn.Module) -> torch.device:
     tensors = chain(model.parameters(), model.buffers())
     return next((tensor.device for tensor in tensors), torch.device("cpu"))
+
+
+class InBfloat16(nn.Module):
+    """A backbone's features, three times as fast. Heads need float32 to tell near classes apart."""
+
+    def __init__(self, encoder: nn.Module) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, images: Tensor) -> Tensor:
+        with torch.autocast("cpu", torch.bfloat16):
+            return self.encoder(images).float()
+
+
+def in_precision(encoder: nn.Module, recipe: Recipe) -> nn.Module:
+    """The encoder as it predicts. Our own networks are too small to gain from bfloat16."""
+    device = device_of(encoder)
+    suits = recipe.cpu_bfloat16 and is_backbone(recipe.model) and device.type == "cpu"
+    return InBfloat16(encoder) if suits and has_bfloat16(device) else encoder
 
 
 class CachedEncoder(nn.Module):
@@ -81,7 +101,8 @@ class Run:
 
     @classmethod
     def load(cls, workspace: Workspace, folder: Path) -> Self:
-        record, (model, card) = read_record(folder), load_checkpoint(verified_checkpoint(folder))
+        record = read_record(folder)
+        model, card = load_checkpoint(verified_checkpoint(folder, record))
         workspace = workspace.on_split(record.recipe.split)
         dataset = Dataset(workspace, card.image_size, record.recipe.trim)
         if record.data_digest != dataset.digest:
@@ -94,9 +115,10 @@ class Run:
         model = self.model.to(
             choose_device("cpu" if self.record.recipe.device == "cpu" else "auto")
         )
+        encoder = in_precision(model.encoder, self.record.recipe)
         if self.card.backbone and self.card.backbone.frozen:
-            model = Classifier(CachedEncoder(model.encoder, workspace.features), model.head)
-        yield model
+            encoder = CachedEncoder(encoder, workspace.features)
+        yield Classifier(encoder, model.head)
         self.model.cpu()
 
 

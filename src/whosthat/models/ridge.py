@@ -10,6 +10,7 @@ from torch.nn import functional
 from whosthat.models.classifier import Examples, Head
 
 LOGIT_SCALE = 12  # regression aims at 0 and 1; this makes logits of them
+NEW_LOGIT = 2 * LOGIT_SCALE  # of an enrolled picture; others of its class reach about half
 ROWS_AT_ONCE = 2048
 
 
@@ -25,8 +26,19 @@ class RidgeHead(Head):
         self.register_buffer("spread", torch.ones(width))
         self.dropout, self.linear = nn.Dropout(0.5), nn.Linear(width, classes, bias=False)
 
+    def tables(self) -> dict[str, Tensor]:
+        return {"prototypes": self.linear.weight}
+
+    def outputs(
+        self, features: Tensor, images: Tensor, tables: dict[str, Tensor]
+    ) -> dict[str, Tensor]:
+        inputs = (features - self.centre) / self.spread
+        prototype = NEW_LOGIT * inputs / inputs.square().sum(dim=1, keepdim=True)
+        logits = functional.linear(self.dropout(inputs), tables["prototypes"])
+        return {"logits": logits, "prototype": prototype}
+
     def forward(self, features: Tensor, images: Tensor) -> Tensor:
-        return self.linear(self.dropout((features - self.centre) / self.spread))
+        return self.outputs(features, images, self.tables())["logits"]
 
     @torch.no_grad()
     def fit(self, examples: Examples) -> None:

@@ -10,12 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from whosthat.models.classifier import Classifier, Head
+from whosthat.models.classifier import Classifier, Examples, Head
 from whosthat.models.convnets import STEM, convolution
 from whosthat.models.templates import Matcher, best_of_each
 from whosthat.records import ALONE
 
 FEATURES, EMBEDDING, SCALE = 1024, 256, 16.0
+MEAN_OF = 3  # outlines of a species, for its first prototype
 ZOOM_OUT = 0.06  # margin on each side of the second pair of views
 Stages = tuple[tuple[int, int], ...]  # width, and convolutions after the one that halves the size
 FusionWeights = list[list[float]]
@@ -54,6 +55,17 @@ class ScoutEncoder(nn.Module):
         return functional.normalize(self.neck(features).float())
 
 
+class Embedding(nn.Module):
+    """A pretrained backbone in place of the scout's own network."""
+
+    def __init__(self, backbone: nn.Module, width: int) -> None:
+        super().__init__()
+        self.backbone, self.norm = backbone, nn.BatchNorm1d(width, affine=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return functional.normalize(self.norm(self.backbone(images).float()))
+
+
 class MultiView(nn.Module):
     """The mean embedding of an image and its mirror image, and with four views, smaller copies."""
 
@@ -74,8 +86,20 @@ class MultiView(nn.Module):
 
 
 class Prototypes(Head, nn.Linear):
-    def __init__(self, classes: int) -> None:
-        super().__init__(EMBEDDING, classes, bias=False)
+    def __init__(self, classes: int, width: int = EMBEDDING) -> None:
+        super().__init__(width, classes, bias=False)
+
+    @torch.no_grad()
+    def fit(self, examples: Examples) -> None:
+        """A pretrained network starts from its class means, so its first steps spoil little."""
+        if examples.recipe.pretrained:
+            images = examples.dataset.images.iloc[examples.originals]
+            rows = images.drop_duplicates("group").groupby("label").head(MEAN_OF).index.to_numpy()
+            features = torch.cat([*examples.features(rows)])
+            sums = torch.zeros_like(self.weight).index_add(
+                0, examples.targets(rows), features - features.mean(0)
+            )
+            self.weight.copy_(functional.normalize(sums))
 
     def tables(self) -> dict[str, Tensor]:
         return {"prototypes": functional.normalize(self.weight)}
@@ -111,10 +135,10 @@ class Fusion(Prototypes):
 
     def __init__(self, trained: Head, image_size: int, weights: FusionWeights) -> None:
         prototypes = trained.get_parameter("weight")
-        super().__init__(len(prototypes))
+        super().__init__(*prototypes.shape)
         self.weight, self.matcher = prototypes, Matcher(len(prototypes), image_size)
         self.register_buffer("fusion_weights", torch.tensor(weights), persistent=False)
-        self.register_buffer("exemplars", torch.empty(0, EMBEDDING))
+        self.register_buffer("exemplars", torch.empty(0, self.in_features))
 
     def tables(self) -> dict[str, Tensor]:
         matched = {"references": self.matcher.references, "owners": self.matcher.owners}

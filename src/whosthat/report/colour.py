@@ -58,14 +58,15 @@ class ColourData(ReportData):
             {
                 "mistake": mistake,
                 "picture": self._picture(rows[mistake.Index]),
-                "example": self._picture(examples[mistake.guess_1]),
+                "example": mistake.guess_1 in examples and self._picture(examples[mistake.guess_1]),
             }
             for mistake in worst.drop_duplicates("group").head(count).itertuples()
         ]
 
 
 def confusion_chart(data: ColourData) -> str:
-    labels, cells = pd.Index(data.dataset.labels), data.winners(data.confusions)
+    cells = data.winners(data.confusions)
+    labels = pd.Index([*data.dataset.labels, *cells["guess"]]).unique()  # some are known by name
     rows, columns = labels.get_indexer(cells["label"]), labels.get_indexer(cells["guess"])
     shares = cells["images"] / cells.groupby("label")["images"].transform("sum")
     inches = min(14, 4 + len(labels) / 4)

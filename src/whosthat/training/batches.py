@@ -5,6 +5,7 @@ Each epoch has its own seed, so a resumed run sees what a whole one would.
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -13,10 +14,12 @@ from torch.nn import functional
 from whosthat.config.data import Tier
 from whosthat.config.training import Augmentation, Recipe
 from whosthat.data.dataset import Dataset
+from whosthat.data.ood import TRAINING_SEED, outlines
 from whosthat.imaging.noise import add_noise
 from whosthat.imaging.preprocess import to_input
 
 WARP_KNOTS = 5
+OUTLIER, OUTLIERS = -1, 2000  # their target, and how many there are before augmentation
 
 
 def _sampling_grid(
@@ -93,6 +96,10 @@ class Batches:
         self.steps = recipe.steps_per_epoch or math.ceil(len(rows) / recipe.batch_size)
         self._shares = self._balanced_shares() if recipe.balanced else np.ones(len(rows))
 
+    @cached_property
+    def _outliers(self) -> np.ndarray:
+        return outlines(OUTLIERS, self.dataset.image_size, TRAINING_SEED)
+
     def _balanced_shares(self) -> np.ndarray:
         """Species count alike, as they do in the macro score, and so do a species' groups."""
         images = self.dataset.images.iloc[self.rows]
@@ -111,9 +118,11 @@ class Batches:
         """Inputs and targets: this process's part of each batch."""
         rng = np.random.default_rng([self.recipe.seed, epoch, rank + 1])
         for rows in self._order(epoch)[:, rank :: self.recipe.processes]:
-            if self.recipe.augment == Augmentation():
-                inputs = self.dataset.inputs(rows)
-            else:
-                pixels, is_clean = self.dataset.pixels(rows), self.dataset.is_original[rows]
-                inputs = augment(pixels, is_clean, self.recipe.augment, self.tiers, rng)
-            yield inputs, self.dataset.targets[rows]
+            targets, limits = self.dataset.targets[rows], self.recipe.augment
+            if limits == Augmentation():
+                yield self.dataset.inputs(rows), targets
+                continue
+            pixels, is_clean = self.dataset.pixels(rows), self.dataset.is_original[rows]
+            if count := round(limits.outliers * len(rows)):
+                pixels[:count], targets[:count] = rng.choice(self._outliers, count), OUTLIER
+            yield augment(pixels, is_clean, limits, self.tiers, rng), targets

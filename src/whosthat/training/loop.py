@@ -4,7 +4,7 @@ import copy
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
 from pathlib import Path
@@ -21,17 +21,18 @@ from whosthat.config.training import Recipe, is_backbone
 from whosthat.data.dataset import Dataset
 from whosthat.errors import WhosthatError
 from whosthat.hardware import Hardware
-from whosthat.models.backbone import BackboneSpec
-from whosthat.models.checkpoint import weights_of
-from whosthat.models.inference import validate
-from whosthat.models.scout import FusionWeights
+from whosthat.models.backbone import Backbone
+from whosthat.models.checkpoint import ModelCard, weights_of
+from whosthat.models.classifier import Classifier
+from whosthat.models.inference import in_precision, validate
 from whosthat.records import History
 from whosthat.system import track
 from whosthat.training import optim
-from whosthat.training.batches import Batches
+from whosthat.training.batches import OUTLIER, Batches
 from whosthat.training.resume import Progress, ResumeFile
 
 IMAGES, MOST_STEPS = 32, 400
+CONTINUED_RATE = 0.4  # share of the peak rates; at the whole, a short refit would undo its run
 Listener = Callable[[History], None]
 
 
@@ -66,14 +67,26 @@ def check_learning(model: nn.Module, dataset: Dataset, rows: np.ndarray) -> dict
     raise WhosthatError(f"the model could not memorise {len(rows)} images in {MOST_STEPS} steps.")
 
 
+def training_loss(logits: torch.Tensor, targets: torch.Tensor, smoothing: float) -> torch.Tensor:
+    """Outlier exposure (Hendrycks and others, 2019): an outlier's target is all classes alike."""
+    is_outlier = targets == OUTLIER
+    known = functional.cross_entropy(
+        logits, targets, ignore_index=OUTLIER, label_smoothing=smoothing
+    )
+    if not is_outlier.any():
+        return known
+    uniform = -logits.float().log_softmax(dim=1).mean(dim=1) - math.log(logits.shape[1])
+    return known + (uniform * is_outlier).mean()
+
+
 @dataclass(frozen=True)
 class Refit:
-    """A refit trains on every image, so it has nothing to validate on. It follows its run."""
+    """A refit trains on the withheld images too, and so chooses nothing. It follows its run."""
 
     rates: list[float]  # at the end of each epoch, up to the selected one
-    temperature: float
-    fusion: FusionWeights | None = None
-    backbone: BackboneSpec | None = None  # with the commit of its weights
+    card: ModelCard
+    record: str  # the digest of its run's
+    checkpoint: Path = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -87,6 +100,26 @@ class Job:
     hardware: Hardware
     refit: Refit | None = None
 
+    @property
+    def continues(self) -> bool:
+        """Whether it is a refit that starts from its run's weights."""
+        return bool(self.refit and self.recipe.refit_epochs)
+
+    @property
+    def epochs(self) -> int:
+        """The length of its schedule."""
+        return (self.refit and self.recipe.refit_epochs) or self.recipe.epochs
+
+    def predicting(self, model: Classifier) -> Classifier:
+        """A frozen encoder has its precision already, behind the cache."""
+        if self.recipe.frozen:
+            return model
+        return Classifier(in_precision(model.encoder, self.recipe), model.head)
+
+    def validate(self, model: Classifier) -> dict[str, float]:
+        names = self.recipe.validate_on
+        return {} if self.refit else validate(self.predicting(model), self.dataset, names)
+
     @cached_property
     def rows(self) -> np.ndarray:
         recipe = self.recipe
@@ -94,8 +127,9 @@ class Job:
 
 
 class Trainer:
-    def __init__(self, job: Job, model: nn.Module, resume_path: Path) -> None:
+    def __init__(self, job: Job, model: Classifier, resume_path: Path) -> None:
         self.job, self.model, recipe = job, model, job.recipe
+        optim.fix_weights(model, recipe.fixed)
         self.batches = Batches(job.dataset, job.rows, recipe, job.tiers)
         self.peak_rates = optim.optimisers(model, recipe, job.hardware.half)
         self.scaler = torch.amp.GradScaler(
@@ -107,7 +141,7 @@ class Trainer:
         job, progress = self.job, self._start()
         if job.hardware.leads:
             listener(progress.history)
-        network = self.model
+        network: nn.Module = self.model
         if job.recipe.processes > 1:
             # Only the first process's buffers are ever read, and sending a lone one fails.
             network = DistributedDataParallel(
@@ -116,10 +150,8 @@ class Trainer:
                 # A library's network may have parts that its pooled output does not use.
                 find_unused_parameters=is_backbone(job.recipe.model) and not job.recipe.frozen,
             )
-        first, last = (
-            len(progress.history) + 1,
-            len(job.refit.rates) if job.refit else job.recipe.epochs,
-        )
+        first = len(progress.history) + 1
+        last = len(job.refit.rates) if job.refit and not job.continues else job.epochs
         started = time.monotonic()
         for epoch in range(first, last + 1):
             history = self._leaders_history(progress)
@@ -141,7 +173,7 @@ class Trainer:
             if job.hardware.leads:
                 print(f"{job.name}: resuming after epoch {len(progress.history)}", flush=True)
             return progress
-        if not job.hardware.leads:
+        if job.continues or not job.hardware.leads:
             return Progress()
         return Progress(checks=check_learning(self.model, job.dataset, job.rows))
 
@@ -155,7 +187,8 @@ class Trainer:
     def _rate(self, step: int, history: History) -> float:
         recipe, steps = self.job.recipe, self.batches.steps
         if recipe.lr_patience is None:
-            return recipe.lr * optim.cosine(step, recipe.epochs * steps, recipe.warmup)
+            peak = recipe.lr * (CONTINUED_RATE if self.job.continues else 1)
+            return peak * optim.cosine(step, self.job.epochs * steps, recipe.warmup)
         if self.job.refit:
             return self.job.refit.rates[step // steps]
         return recipe.lr * optim.plateau(history, recipe, recipe.lr_patience)
@@ -168,6 +201,9 @@ class Trainer:
         if hardware.leads:
             batches = track(batches, steps, f"{self.job.name} epoch {epoch}")
         network.train()
+        is_early = epoch <= recipe.early_epochs and not self.job.continues
+        for backbone in (part for part in network.modules() if isinstance(part, Backbone)):
+            backbone.training_size = recipe.early_size if is_early else None
         totals = torch.zeros(2, device=hardware.device)
         for step, batch in enumerate(batches, start=(epoch - 1) * steps):
             lr = self._rate(step, history)
@@ -184,7 +220,7 @@ class Trainer:
         recipe = self.job.recipe
         with self.job.hardware.autocast():
             logits = network(inputs)
-            loss = functional.cross_entropy(logits, targets, label_smoothing=recipe.label_smoothing)
+            loss = training_loss(logits, targets, recipe.label_smoothing)
         self.model.zero_grad()
         self.scaler.scale(loss).backward()
         if recipe.clip_gradients:
@@ -195,14 +231,14 @@ class Trainer:
             optimiser.param_groups[0]["lr"] = lr * (peak / recipe.lr)
             self.scaler.step(optimiser)
         self.scaler.update()
-        return torch.stack([loss.detach(), (logits.argmax(dim=1) == targets).float().mean()])
+        top1 = (logits.argmax(dim=1) == targets).sum() / (targets != OUTLIER).sum()
+        return torch.stack([loss.detach(), top1])
 
     def _finish_epoch(self, progress: Progress, epoch: int, scores: dict[str, float]) -> None:
         job, history = self.job, progress.history
         if not math.isfinite(scores["train/loss"]):
             raise WhosthatError(f"{job.name} diverged in epoch {epoch}. Try a lower `lr`.")
-        if not job.refit:
-            scores |= validate(self.model, job.dataset, job.recipe.validate_on)
+        scores |= job.validate(self.model)
         if job.refit or all(
             optim.selection_score(scores, job.recipe) > optim.selection_score(e, job.recipe)
             for e in history

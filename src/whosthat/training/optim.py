@@ -5,12 +5,15 @@ The last two follow from the history, and so survive a kill.
 
 import math
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from whosthat.config.training import Recipe
+from whosthat.errors import WhosthatError
+from whosthat.models.classifier import Classifier
 from whosthat.records import History
 
 MOMENTUM, ITERATIONS = 0.9, 4
@@ -63,16 +66,29 @@ class Muon(torch.optim.Optimizer):
 
 
 def optimisers(
-    model: nn.Module, recipe: Recipe, half: torch.dtype | None
+    model: Classifier, recipe: Recipe, half: torch.dtype | None
 ) -> dict[torch.optim.Optimizer, float]:
     """Each with its peak rate."""
-    matrices = inner_matrices(model) if recipe.muon_lr else []
-    rest = [weights for weights in model.parameters() if all(weights is not m for m in matrices)]
-    adam = torch.optim.AdamW(rest, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
-    if not (recipe.muon_lr and matrices):
-        return {adam: recipe.lr}
-    precision = torch.bfloat16 if half == torch.bfloat16 else torch.float32
-    return {adam: recipe.lr, Muon(matrices, recipe.muon_decay, precision): recipe.muon_lr}
+    matrices = [m for m in inner_matrices(model) if m.requires_grad] if recipe.muon_lr else []
+    head = list(model.head.parameters()) if recipe.head_lr else []
+    taken = {*map(id, matrices + head)}
+    rest = [weights for weights in model.parameters() if id(weights) not in taken]
+    adam = partial(torch.optim.AdamW, lr=recipe.lr, weight_decay=recipe.weight_decay, fused=True)
+    rates: dict[torch.optim.Optimizer, float] = {adam(rest): recipe.lr}
+    if recipe.head_lr and head:
+        rates[adam(head)] = recipe.head_lr
+    if recipe.muon_lr and matrices:
+        precision = torch.bfloat16 if half == torch.bfloat16 else torch.float32
+        rates[Muon(matrices, recipe.muon_decay, precision)] = recipe.muon_lr
+    return rates
+
+
+def fix_weights(model: nn.Module, parts: list[str]) -> None:
+    for part in parts:
+        if not (found := [weights for name, weights in model.named_parameters() if part in name]):
+            raise WhosthatError(f"`fixed`: no weights have `{part}` in their name.")
+        for weights in found:
+            weights.requires_grad = False
 
 
 def selection_score(scores: dict[str, float], recipe: Recipe) -> float:

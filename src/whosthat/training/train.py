@@ -13,6 +13,7 @@ from whosthat.config.data import COPIED_LEAKED
 from whosthat.config.params import Task
 from whosthat.config.training import Recipe, is_backbone
 from whosthat.data.dataset import Dataset
+from whosthat.data.species import species_names
 from whosthat.errors import WhosthatError
 from whosthat.fingerprint import fingerprint
 from whosthat.metrics import best_temperature
@@ -23,9 +24,16 @@ from whosthat.models.backbone import (
     describe_backbone,
     in_whole_patches,
 )
-from whosthat.models.checkpoint import ModelCard, build_model, read_card, save_checkpoint
+from whosthat.models.checkpoint import (
+    ModelCard,
+    build_model,
+    load_checkpoint,
+    read_card,
+    save_checkpoint,
+)
 from whosthat.models.classifier import Classifier, Examples, input_batches
-from whosthat.models.inference import CachedEncoder, logit_batches, validate
+from whosthat.models.inference import CachedEncoder, in_precision, logit_batches
+from whosthat.models.names import NamesHead
 from whosthat.models.scout import with_views
 from whosthat.records import (
     CHECKPOINT,
@@ -38,6 +46,7 @@ from whosthat.records import (
 )
 from whosthat.storage import atomic_write, digest_of, sha256_of
 from whosthat.system import track
+from whosthat.training.captions import text_encoder
 from whosthat.training.distributed import hardware_for, launch, needs_launch
 from whosthat.training.fusion import with_templates
 from whosthat.training.loop import Job, Listener, Refit, Trainer
@@ -60,13 +69,39 @@ def backbone_of(recipe: Recipe, stored_size: int | None = None) -> BackboneSpec 
     return in_whole_patches(recipe.model, describe_backbone(recipe, size))
 
 
-def initial_model(job: Job) -> tuple[Classifier, ModelCard]:
+def _scored_weights(refit: Refit) -> Classifier:
+    """The run's network as it left training, without its views and templates."""
+    scored, card = load_checkpoint(refit.checkpoint)
+    model = build_model(replace(card, views=1, fusion=None))
+    encoder = scored.encoder.get_submodule("network" if card.views > 1 else "")
+    model.encoder.load_state_dict(encoder.state_dict())
+    model.head.load_state_dict(scored.head.state_dict(), strict=False)
+    return model
+
+
+def _with_every_species(card: ModelCard, species_table: Path) -> ModelCard:
+    """Those without a picture come last, so that the data set's targets still count."""
+    others = {
+        n: name for n, name in species_names(species_table).items() if name not in card.labels
+    }
+    return replace(card, labels=[*card.labels, *others.values()], numbers=[*card.numbers, *others])
+
+
+def initial_model(job: Job, workspace: Workspace) -> tuple[Classifier, ModelCard]:
     recipe, data = job.recipe, job.dataset
     card = ModelCard(recipe.model, data.image_size, data.labels, data.numbers, data.digest)
-    backbone = (job.refit and job.refit.backbone) or backbone_of(recipe, data.image_size)
+    backbone = (job.refit and job.refit.card.backbone) or backbone_of(recipe, data.image_size)
     card = replace(card, colour=data.colour, backbone=backbone)
+    if recipe.names and any(card.numbers):
+        card = _with_every_species(card, workspace.species_table)
     torch.manual_seed(recipe.seed)
-    return build_model(card, recipe.pretrained).to(job.hardware.device), card
+    if job.refit and job.continues:
+        return _scored_weights(job.refit).to(job.hardware.device), card
+    model = build_model(card, recipe.pretrained)
+    if backbone and isinstance(model.head, NamesHead):
+        encode = text_encoder(recipe.model, backbone.revision, job.hardware, workspace.features)
+        model.head.learn_names(card.labels, recipe.names, encode)
+    return model.to(job.hardware.device), card
 
 
 def resume_path(job: Job, workspace: Workspace) -> Path:
@@ -87,7 +122,7 @@ def _behind_cache(job: Job, model: Classifier, cache: Path) -> tuple[Classifier,
     recipe = job.recipe
     trunk = Trunk(model.encoder, recipe.tune_blocks) if recipe.tune_blocks else None
     # A trunk's features are stored as float16. Both kinds of run fit the same head on them.
-    stored = CachedEncoder(trunk or model.encoder, cache, torch.float16)
+    stored = CachedEncoder(in_precision(trunk or model.encoder, recipe), cache, torch.float16)
     batches = map(torch.from_numpy, input_batches(job.dataset, job.rows))
     for images in track(batches, -(-len(job.rows) // job.dataset.batch), "Encoding"):
         stored(images.to(job.hardware.device))
@@ -108,23 +143,22 @@ def _fitted_temperature(model: nn.Module, job: Job) -> float:
 def train_run(
     job: Job, folder: Path, workspace: Workspace, listener: Listener = lambda history: None
 ) -> None:
-    recipe, (model, card) = job.recipe, initial_model(job)
-
-    def validated(model: nn.Module) -> dict[str, float]:
-        return {} if job.refit else validate(model, job.dataset, recipe.validate_on)
-
-    learner, examples = model, _examples(job, model.encoder)
+    recipe, (model, card) = job.recipe, initial_model(job, workspace)
+    learner, examples = model, _examples(job, in_precision(model.encoder, recipe))
     if recipe.frozen:
         learner, examples = _behind_cache(job, model, workspace.features)
-    model.head.cpu().fit(examples)
+    if not job.continues:
+        model.eval().head.cpu().fit(examples)
     model.to(job.hardware.device)
     if recipe.has_epochs:
         progress = Trainer(job, learner, resume_path(job, workspace)).fit(listener)
     else:
-        progress = Progress({}, [{"epoch": 1, **validated(learner)}], 1, learner.state_dict())
+        progress = Progress({}, [{"epoch": 1, **job.validate(learner)}], 1)
     if not job.hardware.leads:
         return
-    learner.eval().load_state_dict(progress.selected_weights)
+    if recipe.has_epochs:
+        learner.load_state_dict(progress.selected_weights)
+    learner.eval()
 
     selected = progress.history[progress.selected_epoch - 1]
     if recipe.templates or recipe.views > 1:  # the history is of the bare network, but this answers
@@ -133,11 +167,11 @@ def train_run(
         else:
             model, fusion = with_views(model, recipe.views), None
         learner, card = model, replace(card, views=recipe.views, fusion=fusion)
-        selected = validated(model)
+        selected = job.validate(model)
     if job.refit:
-        card = replace(card, temperature=job.refit.temperature)
+        card = replace(card, temperature=job.refit.card.temperature)
     elif not card.fusion:  # fusion weights are calibrated already
-        card = replace(card, temperature=_fitted_temperature(learner, job))
+        card = replace(card, temperature=_fitted_temperature(job.predicting(learner), job))
 
     with atomic_write(folder) as (draft,):
         draft.mkdir()
@@ -174,7 +208,7 @@ def _run_job(
     recipe: Recipe,
     refit: Refit | None = None,
 ) -> None:
-    dataset = validated_dataset(workspace, recipe)
+    dataset = validated_dataset(workspace, recipe)  # here too, so that a fault is reported once
     if needs_launch(recipe):
         launch(recipe)
         return
@@ -194,12 +228,12 @@ def train(workspace: Workspace, params: Task, name: str, tracker: Tracker = _unt
 
 
 def refit(workspace: Workspace, params: Task, tracker: Tracker = _untracked) -> None:
-    """Train the winning recipe again on every image, the withheld ones included."""
+    """Train the winning recipe again, on all but the images that rejection is fitted on."""
     selected = workspace.model("selected")
     if not params.refits:
         copy_run(selected, workspace.model("refit"))
         return
-    winner, card = read_record(selected), read_card(verified_checkpoint(selected))
+    checkpoint = verified_checkpoint(selected, winner := read_record(selected))
     rates = [scores.get("train/lr", 0) for scores in winner.history[: winner.selected_epoch]]
-    following = Refit(rates, card.temperature, card.fusion, card.backbone)
+    following = Refit(rates, read_card(checkpoint), winner.digest, checkpoint)
     _run_job(workspace, params, tracker, f"{winner.name}-refit", winner.recipe, following)

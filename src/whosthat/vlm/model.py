@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from whosthat.config.vlm import ModelSettings
 from whosthat.errors import WhosthatError
 from whosthat.hardware import choose_device, describe, has_bfloat16
-from whosthat.hub import pinned_revision
+from whosthat.hub import pinned_revision, quiet_transformers
 from whosthat.storage import digest_of
 
 # The study's prompts, and the starts of answers that keep a small model from refusing them.
@@ -58,8 +58,7 @@ ARCHITECTURES = {
 
 
 def _load(name: str, revision: str | None, precision: str) -> tuple[Any, Any]:
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    quiet_transformers()
     revision = pinned_revision(name, revision)
     try:
         config = transformers.AutoConfig.from_pretrained(name, revision=revision)

@@ -24,7 +24,7 @@ takePictures(tab("identify"), "api/identify", features.upload_limit, (answer, se
   seen.querySelector("figcaption").textContent =
     `What the ${answer.kind} model saw. It knows ${answer.classes} ${noun}.`;
   seen.hidden = false;
-  return answer.sure ? `It's ${answer.guesses[0].label}!` : "Not sure. The best guesses:";
+  return answer.sure ? `It's ${answer.guesses[0].label}!` : `Not sure: ${answer.reason}. The best guesses:`;
 });
 
 takePictures(tab("lookalike"), "api/lookalike", features.upload_limit, (answer, section) => {

@@ -1,0 +1,74 @@
+"""When a model may be sure: thresholds, fitted through the very file that will carry them.
+
+That takes images of its classes that its weights never saw, and out-of-distribution ones, which
+show no class at all.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from whosthat.config.results import ReleaseSettings
+from whosthat.data.dataset import Dataset
+from whosthat.data.ood import RELEASE_SEED, outlines, photo_pieces, shapes
+from whosthat.deploy.predictor import OnnxModel, calibrated
+from whosthat.imaging.preprocess import laid_on, square_pixels, to_input
+
+OOD_ABOVE = 0.05  # share of out-of-distribution images whose best logit may pass
+LOOKALIKES = 2  # so many of them, taken for one class, raise its threshold
+UNUSUAL = 0.05  # without such images, the share of right answers that counts as unusual
+
+
+def _ood_images(dataset: Dataset) -> np.ndarray:
+    size, photos = dataset.image_size, photo_pieces(64, RELEASE_SEED)
+    if not dataset.colour:
+        grey = [np.asarray(photo.convert("L").resize((size, size))) for photo in photos]
+        return np.concatenate([outlines(1000, size, RELEASE_SEED), grey])
+    pictures = [*(laid_on("white", shape) for shape in shapes(48, RELEASE_SEED)), *photos]
+    return np.stack([square_pixels(picture, size, dataset.colour["trim"]) for picture in pictures])
+
+
+def shared_threshold(confidences: np.ndarray, hits: np.ndarray, lowest: float, aim: float) -> float:
+    """The lowest above which the share `aim` of the answers is right. 1 if there is none."""
+    for candidate in [lowest, *np.sort(confidences[confidences > lowest])]:
+        if (sure := confidences > candidate).any() and hits[sure].mean() >= aim:
+            return float(candidate)
+    return 1
+
+
+def class_thresholds(shared: float, ood: np.ndarray) -> list[float]:
+    """From probabilities as (images, classes). A disc must not be surely Voltorb."""
+    ood, limits = ood[ood.max(axis=1) > shared], np.zeros(ood.shape[1])
+    np.maximum.at(limits, ood.argmax(axis=1), ood.max(axis=1))
+    limits *= np.bincount(ood.argmax(axis=1), minlength=len(limits)) >= LOOKALIKES
+    return np.maximum(shared, limits).round(5).tolist()
+
+
+def fit_rejection(
+    model: OnnxModel, dataset: Dataset, rows: np.ndarray, settings: ReleaseSettings
+) -> dict[str, Any]:
+    """Entries for the file's metadata.
+
+    A user's own classes may be shapes or the things in the photos, so neither is tried on them.
+    """
+
+    def logits_for(pixels: np.ndarray) -> np.ndarray:
+        batches = np.array_split(pixels, len(pixels) // dataset.batch + 1)
+        return np.concatenate([model.logits(to_input(batch)) for batch in batches])
+
+    pieces = np.array_split(rows, len(rows) // dataset.batch + 1)
+    own = np.concatenate([logits_for(dataset.pixels(piece)) for piece in pieces])
+    temperature, hits = model.metadata["temperature"], own.argmax(axis=1) == dataset.targets[rows]
+    widest = round(float(np.quantile(own.std(axis=1), 0.9)), 5) if dataset.colour else None
+    confidences = calibrated(own, temperature, widest).max(axis=1)
+    lowest, lowest_logit, ood = settings.sure_above, None, own[:0]
+    if any(dataset.numbers):
+        ood = logits_for(_ood_images(dataset))
+        lowest_logit = round(float(np.quantile(ood.max(axis=1), 1 - OOD_ABOVE)) / temperature, 4)
+        confidences *= own.max(axis=1) / temperature > lowest_logit
+        ood = ood[ood.max(axis=1) / temperature > lowest_logit]
+    elif hits.any():  # of two classes, one always has half
+        lowest = max(lowest, np.quantile(confidences[hits], UNUSUAL))
+    shared = shared_threshold(confidences, hits, lowest, settings.right_when_sure)
+    limits = class_thresholds(shared, calibrated(ood, temperature, widest))
+    return {"sure_above": limits, "lowest_logit": lowest_logit, "widest_spread": widest}
