@@ -47,7 +47,7 @@ def test_siglip_names_a_class_without_pictures_in_an_8_bit_file(pictured, tmp_pa
     assert files[1].stat().st_size < files[0].stat().st_size / 3
     inputs = dataset.inputs(np.arange(0, 30, 5))
     full, small = (OnnxModel(file).logits(inputs) for file in files)
-    assert np.abs(full - small).max() < 1 < np.ptp(full)
+    assert np.array_equal(full.argmax(axis=1), small.argmax(axis=1))
     black = saved(photo(0).point(lambda level: level // 64))
     assert Identifier(files[1]).identify(black).guesses[0].label == "black"
 

@@ -110,8 +110,9 @@ class Identifier:
         best = max([first, *self._figures(found[1:], top)], key=lambda figure: figure.rating)
         if other is None or best.is_beyond_doubt:
             return best.answer
-        is_figure = best.rating > LOWEST_RATING and not self.models["colour"].recognises(other)
-        return best.answer if is_figure else other
+        if (is_colour := self.models["colour"].recognises(other)) is None:
+            is_colour = model.recognises(best.answer) is False
+        return other if is_colour or best.rating < LOWEST_RATING else best.answer
 
     def identify_all(
         self, paths: Iterable[Path], top: int = 5

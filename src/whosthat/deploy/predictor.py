@@ -90,10 +90,10 @@ class OnnxClassifier:
             else str(path)
         )
 
-    def recognises(self, answer: Answer) -> bool:
-        """Whether the picture is of the kind that it knows, even if the class is in doubt."""
+    def recognises(self, answer: Answer) -> bool | None:
+        """Whether the picture is of its kind, even if the class is in doubt. Some cannot tell."""
         lowest = self.card.get("lowest_logit")
-        return answer.sure if lowest is None else answer.logit > lowest
+        return None if lowest is None else answer.logit > lowest
 
     def _reason(
         self, pixels: np.ndarray, best: int, probability: float, logit: float
