@@ -18,7 +18,7 @@ from support.sprites import picture, svg
 from whosthat.config.params import load_params
 from whosthat.data.dataset import Dataset
 from whosthat.deploy.predictor import OnnxModel, calibrated
-from whosthat.deploy.rejection import class_thresholds, fit_rejection, shared_threshold
+from whosthat.deploy.rejection import class_thresholds, fit_rejection, logits_for, shared_threshold
 from whosthat.errors import WhosthatError
 from whosthat.identify import Identifier
 
@@ -108,7 +108,9 @@ def test_each_file_has_thresholds_from_its_own_answers_to_images_that_it_never_s
     for suffix, rows in held_out.items():
         model = OnnxModel(finished / f"models/silhouette{suffix}.onnx", threads=1)
         assert not {*rows} & {*dataset.training_rows([], refit=model.metadata["trained_on_tests"])}
-        for key, value in fit_rejection(model, dataset, rows, settings).items():
+        for key, value in fit_rejection(
+            model, dataset, rows, logits_for(model, dataset, rows), settings
+        ).items():
             assert model.metadata[key] == pytest.approx(value, abs=1e-3)
         floors.add(model.metadata["lowest_logit"])
     assert len(floors) == 2

@@ -4,18 +4,16 @@ Needs only the base install.
 """
 
 import json
-import math
 import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from whosthat.data.folders import files_under, read_file
-from whosthat.deploy.predictor import Answer, Guess, ModelStore
+from whosthat.deploy.predictor import Answer, Guess, ModelStore, OnnxClassifier
 from whosthat.errors import printable
 from whosthat.imaging.decode import UnreadableImage, read_still
 from whosthat.imaging.preprocess import flattened, square_pixels
@@ -27,8 +25,9 @@ __all__ = ["Answer", "Guess", "Identifier"]
 
 MOST_THREADS, SPECIES = 8, 1025
 # Set on half of the species of the real sets in docs/identify.md.
-FAINT, CLEAR = -6.0, -4.0  # saliences: of a region not worth asking about, and of a clear one
-ODDS_WEIGHT, LOWEST_RATING = 0.25, -4.8
+FAINT = -6.0  # the salience below which a region is not worth asking about
+ODDS_WEIGHT, SHARPNESS = 0.25, 1.5  # of the log-odds in a rating, and of ratings in the mean
+LOWEST_RATING, CLEAR = -4.5, -2.5  # of a figure at all, and of one that settles the matter
 BEYOND_DOUBT = 0.98
 
 
@@ -39,23 +38,43 @@ def _pixels(alpha: Image.Image, size: int) -> np.ndarray:
         return np.full((size, size), 255, np.uint8)
 
 
-@dataclass(frozen=True)
-class _Figure:
-    """A proposal, with the silhouette model's answer to it."""
+def _chance(answer: Answer) -> float:
+    return answer.guesses[0].probability
 
-    answer: Answer
-    salience: float
+
+class _Figure:
+    """The silhouette model's answer to a picture, from the proposals that it has been shown."""
+
+    def __init__(self, model: OnnxClassifier, top: int) -> None:
+        self._model, self._top = model, top
+        self._seen: list[tuple[float, np.ndarray, np.ndarray]] = []  # rating, pixels and logits
+
+    def add(self, found: list[Proposal]) -> None:
+        """A rating says how much a region looks like a silhouette, and like some species."""
+        if found:
+            images = np.stack([_pixels(each.alpha, self._model.steps["size"]) for each in found])
+            logits = self._model.logits(images)
+            chances = self._model.probabilities(logits).max(axis=1).clip(1e-4, 1 - 1e-4)
+            ratings = [each.salience for each in found] + ODDS_WEIGHT * np.log(
+                chances / (1 - chances)
+            )
+            self._seen += zip(ratings.tolist(), images, logits, strict=True)
 
     @property
     def rating(self) -> float:
-        """How much it looks like a silhouette, and like some species."""
-        chance = min(max(self.answer.guesses[0].probability, 1e-4), 1 - 1e-4)
-        return self.salience + ODDS_WEIGHT * math.log(chance / (1 - chance))
+        return max(rating for rating, _, _ in self._seen)
+
+    @property
+    def answer(self) -> Answer:
+        """Cuts of one figure lose different parts of it, so their mean beats the best of them."""
+        ratings, images, logits = map(np.array, zip(*self._seen, strict=True))
+        weights = np.exp(SHARPNESS * (ratings - ratings.max()))
+        mean = np.average(logits, axis=0, weights=weights)
+        return self._model.answer(images[ratings.argmax()], self._top, mean)
 
     @property
     def is_beyond_doubt(self) -> bool:
-        is_sure = self.answer.sure and self.answer.guesses[0].probability > BEYOND_DOUBT
-        return is_sure and self.salience > CLEAR
+        return self.rating > CLEAR and _chance(answer := self.answer) > BEYOND_DOUBT and answer.sure
 
 
 class Identifier:
@@ -63,14 +82,6 @@ class Identifier:
 
     def __init__(self, model: str | Path | None = None) -> None:
         self.models = ModelStore(model)
-
-    def _figures(self, found: list[Proposal], top: int) -> list[_Figure]:
-        if not found:
-            return []
-        model = self.models["silhouette"]
-        images = np.stack([_pixels(proposal.alpha, model.steps["size"]) for proposal in found])
-        answers = zip(model.answers(images, top), found, strict=True)
-        return [_Figure(answer, proposal.salience) for answer, proposal in answers]
 
     def _in_colour(self, content: bytes, top: int, frame: Image.Image | None = None) -> Answer:
         model = self.models["colour"]
@@ -95,24 +106,31 @@ class Identifier:
             photo = self._in_colour(content, top, frame)  # it may be a grey one
             return photo if photo.sure else answer
 
-        found = proposals(frame)
+        found, figure = proposals(frame), _Figure(model, top)
         if not has_colour and not (found and found[0].certain):
             found.append(Proposal(outline_of(frame), FAINT))  # it may be a colour picture
         elif not found or found[0].salience < FAINT:
             return self._in_colour(content, top, frame)
-        # The cheapest step that can settle it comes first.
-        (first,) = self._figures(found[:1], top)
-        if found[0].certain or first.is_beyond_doubt:
-            return first.answer
+        # Each step costs more than the last, so it is left out once the answer is plain.
+        figure.add(found[:1])
+        if found[0].certain or figure.is_beyond_doubt:
+            return figure.answer
         other = self._in_colour(content, top, frame) if has_colour else None
         if other and other.sure:
             return other
-        best = max([first, *self._figures(found[1:], top)], key=lambda figure: figure.rating)
-        if other is None or best.is_beyond_doubt:
-            return best.answer
-        if (is_colour := self.models["colour"].recognises(other)) is None:
-            is_colour = model.recognises(best.answer) is False
-        return other if is_colour or best.rating < LOWEST_RATING else best.answer
+        figure.add(found[1:])
+        return other if other and self._is_colour(figure, other) else figure.answer
+
+    def _is_colour(self, figure: _Figure, other: Answer) -> bool:
+        """When the colour model is not sure."""
+        if figure.is_beyond_doubt:
+            return False
+        if figure.rating < LOWEST_RATING or self.models["colour"].recognises(other):
+            return True
+        answer = figure.answer
+        if self.models["silhouette"].recognises(answer) is not False:
+            return False
+        return self.models["colour"].recognises(other) is None or _chance(other) > _chance(answer)
 
     def identify_all(
         self, paths: Iterable[Path], top: int = 5

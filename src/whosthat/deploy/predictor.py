@@ -3,7 +3,6 @@
 import json
 import os
 import threading
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -35,10 +34,10 @@ def calibrated(logits: np.ndarray, temperature: float, widest_spread: float | No
 
 class OnnxModel:
     def __init__(self, path: Path, threads: int | None = None, spins: bool = True) -> None:
-        """A thread that spins between calls is quicker, but takes its core from other callers."""
+        """A thread that spins while it waits is quicker, but takes its core from other callers."""
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or core_count()
-        options.add_session_config_entry("session.force_spinning_stop", str(int(not spins)))
+        options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spins)))
         options.log_severity_level = 3
         if not path.is_file():
             raise WhosthatError(f"{path} is not a file.")
@@ -114,25 +113,31 @@ class OnnxClassifier:
             return f"other things are easily taken for {self.card['labels'][best]}, which {needed}"
         return f"a sure answer {needed}"
 
-    def answers(self, images: np.ndarray, top: int) -> Iterator[Answer]:
-        card, logits = self.card, self._onnx.logits(to_input(images))
-        chances = calibrated(logits, card["temperature"], card.get("widest_spread"))
-        highest = (logits.max(axis=1) / card["temperature"]).tolist()
-        for pixels, shares, logit in zip(images, chances, highest, strict=True):
-            guesses = [
-                Guess(card["labels"][row], card["numbers"][row], round(float(shares[row]), 4))
-                for row in np.argsort(-shares, kind="stable")[:top]
-            ]
-            reason = self._reason(pixels, shares.argmax(), shares.max(), logit)
-            verdict = reason is None, reason
-            yield Answer(self._name, self.kind, len(shares), *verdict, guesses, pixels, logit)
+    def logits(self, images: np.ndarray) -> np.ndarray:
+        return self._onnx.logits(to_input(images))
 
-    def answer(self, pixels: np.ndarray, top: int) -> Answer:
-        return next(self.answers(pixels[None], top))
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return calibrated(logits, self.card["temperature"], self.card.get("widest_spread"))
+
+    def answer(self, pixels: np.ndarray, top: int, logits: np.ndarray | None = None) -> Answer:
+        """`logits` may be given, such as the mean over several cuts of one figure."""
+        card, logits = self.card, self.logits(pixels[None])[0] if logits is None else logits
+        (shares,), logit = (
+            self.probabilities(logits[None]),
+            float(logits.max() / card["temperature"]),
+        )
+        guesses = [
+            Guess(card["labels"][row], card["numbers"][row], round(float(shares[row]), 4))
+            for row in np.argsort(-shares, kind="stable")[:top]
+        ]
+        reason = self._reason(pixels, shares.argmax(), shares.max(), logit)
+        return Answer(
+            self._name, self.kind, len(shares), not reason, reason, guesses, pixels, logit
+        )
 
 
-def _breadth(model: OnnxClassifier) -> tuple[int, int]:
-    return model.species, model.card.get("training_images", 0)
+def _rank(model: OnnxClassifier) -> tuple[bool, int, int]:
+    return model.card.get("offered", True), model.species, model.card.get("training_images", 0)
 
 
 class ModelStore:
@@ -167,5 +172,5 @@ class ModelStore:
         """Of several, the one that knows the most species, and then has seen the most images."""
         with self._lock:
             if kind not in self._opened:
-                self._opened[kind] = max(map(OnnxClassifier, self._files[kind]), key=_breadth)
+                self._opened[kind] = max(map(OnnxClassifier, self._files[kind]), key=_rank)
             return self._opened[kind]

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 import onnx
 from onnxruntime.quantization import CalibrationDataReader, QuantType, quantize_static
-from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 from whosthat.config.training import is_backbone
 from whosthat.deploy.predictor import INPUT
@@ -28,6 +27,9 @@ class _Feed(CalibrationDataReader):
 
 def _in_blocks(source: Path, target: Path) -> None:
     """A few activations of a pretrained network are huge, and ruin a scale that all must share."""
+    # Importing it sets up logging, unless that has been done.
+    from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+
     quantiser = MatMulNBitsQuantizer(
         onnx.load(source), bits=8, block_size=BLOCK, is_symmetric=True, accuracy_level=IN_INT8
     )
@@ -36,7 +38,7 @@ def _in_blocks(source: Path, target: Path) -> None:
 
 
 def quantise(source: Path, target: Path, run: Run) -> None:
-    logging.disable(logging.WARNING)  # the quantisers report on every node
+    logging.basicConfig(level=logging.ERROR, force=True)  # the quantisers report on every node
     dataset, graph = run.dataset, onnx.load(source).graph
     sizes = {entry.name: np.prod(entry.dims) for entry in graph.initializer}
     dense, convolved = (

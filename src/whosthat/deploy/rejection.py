@@ -13,6 +13,7 @@ from whosthat.data.dataset import Dataset
 from whosthat.data.ood import RELEASE_SEED, outlines, photo_pieces, shapes
 from whosthat.deploy.predictor import OnnxModel, calibrated
 from whosthat.imaging.preprocess import laid_on, square_pixels, to_input
+from whosthat.models.classifier import input_batches
 
 OOD_ABOVE = 0.05  # share of out-of-distribution images whose best logit may pass
 LOOKALIKES = 2  # so many of them, taken for one class, raise its threshold
@@ -23,7 +24,7 @@ def _ood_images(dataset: Dataset) -> np.ndarray:
     size, photos = dataset.image_size, photo_pieces(64, RELEASE_SEED)
     if not dataset.colour:
         grey = [np.asarray(photo.convert("L").resize((size, size))) for photo in photos]
-        return np.concatenate([outlines(1000, size, RELEASE_SEED), grey])
+        return np.concatenate([outlines(500, size, RELEASE_SEED), grey])
     pictures = [*(laid_on("white", shape) for shape in shapes(48, RELEASE_SEED)), *photos]
     return np.stack([square_pixels(picture, size, dataset.colour["trim"]) for picture in pictures])
 
@@ -44,26 +45,25 @@ def class_thresholds(shared: float, ood: np.ndarray) -> list[float]:
     return np.maximum(shared, limits).round(5).tolist()
 
 
+def logits_for(model: OnnxModel, dataset: Dataset, rows: np.ndarray) -> np.ndarray:
+    return np.concatenate([*map(model.logits, input_batches(dataset, rows))])
+
+
 def fit_rejection(
-    model: OnnxModel, dataset: Dataset, rows: np.ndarray, settings: ReleaseSettings
+    model: OnnxModel, dataset: Dataset, rows: np.ndarray, own: np.ndarray, settings: ReleaseSettings
 ) -> dict[str, Any]:
-    """Entries for the file's metadata.
+    """Entries for the file's metadata. `own` has its logits for the `rows`.
 
     A user's own classes may be shapes or the things in the photos, so neither is tried on them.
     """
-
-    def logits_for(pixels: np.ndarray) -> np.ndarray:
-        batches = np.array_split(pixels, len(pixels) // dataset.batch + 1)
-        return np.concatenate([model.logits(to_input(batch)) for batch in batches])
-
-    pieces = np.array_split(rows, len(rows) // dataset.batch + 1)
-    own = np.concatenate([logits_for(dataset.pixels(piece)) for piece in pieces])
     temperature, hits = model.metadata["temperature"], own.argmax(axis=1) == dataset.targets[rows]
     widest = round(float(np.quantile(own.std(axis=1), 0.9)), 5) if dataset.colour else None
     confidences = calibrated(own, temperature, widest).max(axis=1)
     lowest, lowest_logit, ood = settings.sure_above, None, own[:0]
     if any(dataset.numbers):
-        ood = logits_for(_ood_images(dataset))
+        inputs = to_input(_ood_images(dataset))
+        batches = np.array_split(inputs, len(inputs) // dataset.batch)
+        ood = np.concatenate([*map(model.logits, batches)])
         lowest_logit = round(float(np.quantile(ood.max(axis=1), 1 - OOD_ABOVE)) / temperature, 4)
         confidences *= own.max(axis=1) / temperature > lowest_logit
         ood = ood[ood.max(axis=1) / temperature > lowest_logit]

@@ -15,19 +15,11 @@ from whosthat.config.results import ReleaseSettings
 from whosthat.deploy.export import export_run, require_agreement, write_card
 from whosthat.deploy.predictor import OnnxModel
 from whosthat.deploy.quantise import quantise
-from whosthat.deploy.rejection import fit_rejection
+from whosthat.deploy.rejection import fit_rejection, logits_for
 from whosthat.models.inference import Run, logits_of, top_guesses
 from whosthat.records import drop_resume_files, read_record
 from whosthat.storage import atomic_write, sha256_of, write_json
 from whosthat.workspace import Workspace
-
-
-def _int8_loss(workspace: Workspace, run: Run, copy: Path, rows: np.ndarray) -> float:
-    with run.predicting(workspace) as model:
-        predictors = partial(logits_of, model), OnnxModel(copy).logits
-        before, after = (top_guesses(predict, run.dataset, rows) for predict in predictors)
-    targets = run.dataset.targets[rows]
-    return round(float(np.mean(before == targets) - np.mean(after == targets)), 5)
 
 
 def _export(
@@ -38,14 +30,21 @@ def _export(
     facts["agreement"] = require_agreement(run.model, draft, run.dataset, settings.tolerance)
     dataset, name = run.dataset, run.dataset.main_test
     unseen = dataset.calibration_rows if run.record.refit else dataset.sets("validation")[name]
+    logits = None
     if settings.int8_max_loss is not None:
-        with tempfile.TemporaryDirectory() as folder:
+        with tempfile.TemporaryDirectory() as folder, run.predicting(workspace) as model:
             quantise(draft, copy := Path(folder, "int8.onnx"), run)
-            loss = _int8_loss(workspace, run, copy, unseen)
+            found, targets = logits_for(OnnxModel(copy), dataset, unseen), dataset.targets[unseen]
+            before = top_guesses(partial(logits_of, model), dataset, unseen) == targets
+            loss = round(float(before.mean() - np.mean(found.argmax(axis=1) == targets)), 5)
             facts["int8"] = {"loss": loss, "kept": loss <= settings.int8_max_loss}
             if facts["int8"]["kept"]:
+                logits = found
                 shutil.copyfile(copy, draft)
-    write_card(draft, rejection := fit_rejection(OnnxModel(draft), dataset, unseen, settings))
+    shipped = OnnxModel(draft)
+    logits = logits_for(shipped, dataset, unseen) if logits is None else logits
+    rejection = fit_rejection(shipped, dataset, unseen, logits, settings)
+    write_card(draft, rejection | {"offered": settings.offered})
     facts |= {"calibration_images": len(unseen), "lowest_threshold": min(rejection["sure_above"])}
     return {"sha256": sha256_of(draft)} | facts
 

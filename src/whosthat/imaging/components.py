@@ -17,7 +17,7 @@ DUST = 0.005  # share of the figure's area
 
 def labelled(mask: np.ndarray, neighbours: Literal[4, 8] = 8) -> np.ndarray:
     # Its short cut for Boolean arrays labels some masks wrongly.
-    return cc3d.connected_components(mask.astype(np.uint8), connectivity=neighbours)
+    return cc3d.connected_components(mask.view(np.uint8), connectivity=neighbours)
 
 
 def grown(mask: np.ndarray, steps: int) -> np.ndarray:

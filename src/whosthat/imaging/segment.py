@@ -166,19 +166,25 @@ def _salience(mask: np.ndarray, distance: np.ndarray, tolerance: int, luma: np.n
 
 def _regions(distance: np.ndarray, seed: Places) -> Iterator[tuple[np.ndarray, int]]:
     """Masks around a seed, each with its tolerance, until they run into the backdrop."""
+    area = 0
     for tolerance in TOLERANCES:
         if not (near := distance <= tolerance)[seed].any():
             continue
-        if (whole := _part_at(near, seed)) is not None:
+        whole, before = _part_at(near, seed), area
+        area = 0 if whole is None else int(np.count_nonzero(whole))
+        if whole is not None:
+            if area < SMALLEST_FIGURE * near.size:
+                continue
             yield whole, tolerance
+            if area < (1 + ALIKE) * before:
+                continue
         # A caption or a backdrop of the same colour may hang on by a thread, which erosion cuts.
-        core = _part_at(eroded(near, THREAD), seed)
-        if core is None and whole is None:
-            return
-        if core is not None:
+        if (core := _part_at(eroded(near, THREAD), seed)) is not None:
             cut = grown(core, THREAD + 2) & near
-            if whole is None or np.count_nonzero(cut) < 0.95 * np.count_nonzero(whole):
+            if not area or np.count_nonzero(cut) < 0.95 * area:
                 yield cut, tolerance
+        elif not area:
+            return
 
 
 def _variants(regions: list[_Region], distance: np.ndarray) -> Iterator[Proposal]:

@@ -1,8 +1,10 @@
 """Running a trained model over a data set, with a frozen backbone behind the feature cache."""
 
+import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Self
@@ -37,20 +39,22 @@ def device_of(model: nn.Module) -> torch.device:
 class InBfloat16(nn.Module):
     """A backbone's features, three times as fast. Heads need float32 to tell near classes apart."""
 
-    def __init__(self, encoder: nn.Module) -> None:
+    def __init__(self, encoder: nn.Module, frozen: bool) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder, self.frozen = encoder, frozen
+        # Weights that never change are converted once, which saves a third of the time.
+        self._converted = cache(lambda: copy.deepcopy(encoder).bfloat16())
 
     def forward(self, images: Tensor) -> Tensor:
         with torch.autocast("cpu", torch.bfloat16):
-            return self.encoder(images).float()
+            return (self._converted() if self.frozen else self.encoder)(images).float()
 
 
 def in_precision(encoder: nn.Module, recipe: Recipe) -> nn.Module:
     """The encoder as it predicts. Our own networks are too small to gain from bfloat16."""
     device = device_of(encoder)
     suits = recipe.cpu_bfloat16 and is_backbone(recipe.model) and device.type == "cpu"
-    return InBfloat16(encoder) if suits and has_bfloat16(device) else encoder
+    return InBfloat16(encoder, recipe.frozen) if suits and has_bfloat16(device) else encoder
 
 
 class CachedEncoder(nn.Module):

@@ -87,8 +87,8 @@ train:
   scout:
     model: scout
     seed: 0
-    epochs: 2
-    steps_per_epoch: 200
+    epochs: 1
+    steps_per_epoch: 300
     batch_size: 128
     lr: 0.003
     weight_decay: 0.1
@@ -114,7 +114,7 @@ train:
   swift:
     model: swift
     seed: 0
-    epochs: 3
+    epochs: 2
     steps_per_epoch: 260
     batch_size: 64
     lr: 0.003
@@ -148,20 +148,19 @@ select:
 release:
   tolerance: 0.005
   # Set on half of the species of the television frames in docs/identify.md.
-  sure_above: 0.8
-  int8_max_loss: 0.01
+  sure_above: 0.85
 
 benchmark:
-  batches: [1, 64]
+  batches: [1, 16]
   seconds: 0.5
-  images: 256
+  images: 128
   int8_max_loss: 0.005
   int8_min_speedup: 1.1
 
 report:
   examples: 8
 
-# Runs on other splits, which are never released. pipelines/silhouettes has examples.
+# Runs on other splits, which are never released. pipelines/trials has examples.
 trials: {splits: {}, train: {}, enrol: {}, tables: {}}
 
 # A second model, for the same species in colour. Its stages are named colour-*.
@@ -184,10 +183,10 @@ colour:
       picture_weight: 0.07
   evaluate: {resamples: 2000, seed: 0}
   select: {validate_on: [unseen]}
-  refit: true
+  refit: false
   # `sure_above` was set on the same half: sprites alone would allow a lower one.
-  release: {tolerance: 0.005, sure_above: 0.7, int8_max_loss: 0.01}
-  benchmark: {batches: [1, 8], seconds: 0.5, images: 32, int8_max_loss: 0.005, int8_min_speedup: 1.1}
+  release: {tolerance: 0.005, sure_above: 0.75, int8_max_loss: 0.01}
+  benchmark: {batches: [1], seconds: 0.5, images: 32, int8_max_loss: 0.005, int8_min_speedup: 1.1}
   report: {examples: 12}
 
 # Inside a vision-language model. Its stages are named vlm-*; `whosthat run vlm` is the full study.
