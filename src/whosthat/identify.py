@@ -27,7 +27,7 @@ MOST_THREADS, SPECIES = 8, 1025
 # Set on half of the species of the real sets in docs/identify.md.
 FAINT = -6.0  # the salience below which a region is not worth asking about
 ODDS_WEIGHT, SHARPNESS = 0.25, 1.5  # of the log-odds in a rating, and of ratings in the mean
-LOWEST_RATING, CLEAR = -4.5, -2.5  # of a figure at all, and of one that settles the matter
+LOWEST_RATING, CLEAR = -4.2, -2.5  # of a figure at all, and of one that settles the matter
 BEYOND_DOUBT = 0.98
 
 
@@ -36,10 +36,6 @@ def _pixels(alpha: Image.Image, size: int) -> np.ndarray:
         return silhouette_of(Image.merge("LA", (alpha, alpha)), size)
     except UnreadableImage:  # nothing stands out
         return np.full((size, size), 255, np.uint8)
-
-
-def _chance(answer: Answer) -> float:
-    return answer.guesses[0].probability
 
 
 class _Figure:
@@ -74,7 +70,8 @@ class _Figure:
 
     @property
     def is_beyond_doubt(self) -> bool:
-        return self.rating > CLEAR and _chance(answer := self.answer) > BEYOND_DOUBT and answer.sure
+        answer = self.answer
+        return self.rating > CLEAR and answer.sure and answer.guesses[0].probability > BEYOND_DOUBT
 
 
 class Identifier:
@@ -125,12 +122,9 @@ class Identifier:
         """When the colour model is not sure."""
         if figure.is_beyond_doubt:
             return False
-        if figure.rating < LOWEST_RATING or self.models["colour"].recognises(other):
-            return True
-        answer = figure.answer
-        if self.models["silhouette"].recognises(answer) is not False:
-            return False
-        return self.models["colour"].recognises(other) is None or _chance(other) > _chance(answer)
+        if (is_known := self.models["colour"].recognises(other)) is None:
+            is_known = self.models["silhouette"].recognises(figure.answer) is False
+        return is_known or figure.rating < LOWEST_RATING
 
     def identify_all(
         self, paths: Iterable[Path], top: int = 5
