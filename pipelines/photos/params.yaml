@@ -34,6 +34,7 @@ colour:
       augment: {scale: 0.2, shear: 0.1, mirror: true}
       validate_on: [copied-leaked, unseen]
       keep: lowest-copied-loss
+      cpu_bfloat16: true
     study-grey:
       <<: *study
       model: shallow-grey

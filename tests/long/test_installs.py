@@ -50,7 +50,7 @@ def test_init_from_a_git_url_runs_every_stage_of_the_default_pipeline(params, tm
         own = {"project": shipped["project"]}
         assert shipped == dict(YAML().load(REPOSITORY / "params.yaml")) | own
         shipped.update(params | own | {"vlm": small_section("tiny")})
-        shipped["colour"]["train"]["dinov2"]["size"] = 28
+        shipped["colour"]["train"]["siglip2"] |= {"size": 32, "names": ["{}"]}
     (project / "cat").mkdir()
     (project / "cat/a.svg").write_bytes(svg(4))
     dvc = commands / "python", "-m", "dvc"

@@ -99,6 +99,9 @@ def test_a_pokemon_project(old_code, params, tmp_path):
     project = started(tmp_path / "pokemon", old_code)
     short = {"epochs": 1, "steps_per_epoch": 4, "batch_size": 8}
     params["train"] |= {name: {"model": name, **short} for name in ("cnn", "vit", "resnet10t")}
+    # Keys that the old release does not know.
+    del params["train"]["scout"]["augment"]["outliers"], params["release"]["sure_above"]
+    del params["benchmark"]["images"]
     params["train"]["matcher"] = {"model": "matcher"}
     params["train"]["dinov2"] = {"model": "dinov2", "pretrained": True}
     with project.editing_params() as shipped:

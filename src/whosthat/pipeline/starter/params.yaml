@@ -39,7 +39,7 @@ colour:
 
   evaluate: {resamples: 2000, seed: 0}
   select: {validate_on: [unseen]}
-  # `true` trains the winner again on all images. That model has no test score of its own.
+  # `true` trains the winner again, with the test images. That model has no test score of its own.
   refit: false
   release: {tolerance: 0.001}
   benchmark: {batches: [1, 8], seconds: 0.5, int8_max_loss: 0.005, int8_min_speedup: 1.1}
