@@ -61,7 +61,7 @@ train:
     early_epochs: 2
     early_size: 64
     refit_epochs: 1
-    steps_per_epoch: 150
+    steps_per_epoch: 125
     batch_size: 64
     lr: 0.0006
     head_lr: 0.003

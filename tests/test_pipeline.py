@@ -80,7 +80,7 @@ def test_latency_is_measured_for_both_runtimes_and_batch_sizes(finished, model):
     assert " ".join(latency.columns) == columns
     full = latency[latency["precision"] == "fp32"]
     assert sorted(zip(full["runtime"], full["batch"], strict=True)) == [
-        (runtime, batch) for runtime in ("onnxruntime", "torch") for batch in (1, 64)
+        (runtime, batch) for runtime in ("onnxruntime", "torch") for batch in (1, 16)
     ]
     assert full["top1"].nunique() == 1
     kept = (

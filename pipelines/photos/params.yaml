@@ -34,26 +34,32 @@ colour:
       augment: {scale: 0.2, shear: 0.1, mirror: true}
       validate_on: [copied-leaked, unseen]
       keep: lowest-copied-loss
-      cpu_bfloat16: true
     study-grey:
       <<: *study
       model: shallow-grey
     study-binary:
       <<: *study
       model: shallow-binary
-    siglip2:
-      model: google/siglip2-base-patch16-224
+    dinov2:
+      model: dinov2
+      pretrained: true
+      size: 196
       trim: true
       extra: true
-      cpu_bfloat16: true
-      names: ["a picture of the pokémon {}.", "{} pokemon"]
-      picture_weight: 0.15
+      ridge: 1
+      tune_blocks: 6
+      patch_share: 0.3
+      epochs: 4
+      batch_size: 32
+      lr: 0.00005
+      weight_decay: 0.05
+      label_smoothing: 0.1
 
   evaluate: {resamples: 2000, seed: 0}
   select: {validate_on: [unseen]}
   refit: false
-  release: {tolerance: 0.005, sure_above: 0.75, int8_max_loss: 0.01}
-  benchmark: {batches: [1], seconds: 0.5, images: 64, int8_max_loss: 0.005, int8_min_speedup: 1.1}
+  release: {tolerance: 0.001}
+  benchmark: {batches: [1, 8], seconds: 1.0, int8_max_loss: 0.005, int8_min_speedup: 1.1}
   report:
     examples: 24
     notes:

@@ -69,46 +69,40 @@ trials:
     new-test: {new_species: 100, draw: 2}
 
   train:
-    # The recipe of the silhouette study, in a sixth of its steps.
-    no-artwork: &short
-      model: timm/convnext_tiny.fb_in22k
-      prototypes: true
-      # The gradients of these would take half of a step's time.
-      fixed: [stem, stages.0, conv_dw]
-      epochs: 3
-      early_epochs: 2
-      early_size: 64
-      steps_per_epoch: 200
-      batch_size: 64
-      lr: 0.0005
-      head_lr: 0.003
-      weight_decay: 0.05
-      warmup: 0.05
+    no-artwork: &scout
+      model: scout
+      epochs: 4
+      steps_per_epoch: 360
+      batch_size: 128
+      lr: 0.003
+      weight_decay: 0.1
+      muon_lr: 0.02
+      muon_decay: 0.05
+      warmup: 0.08
       label_smoothing: 0.1
       balanced: true
       cpu_bfloat16: true
       augment:
-        scale: 0.14
-        aspect: 0.16
+        scale: 0.12
+        aspect: 0.12
         shift: 0.04
-        rotation: 0.25
-        shear: 0.15
-        warp: 0.05
+        rotation: 0.2
+        shear: 0.1
+        warp: 0.04
         mirror: true
         unmoved: 0.1
-        noise: {moderate: 0.08, hard: 0.02}
-        outliers: 0.05
+        noise: {moderate: 0.12, hard: 0.05}
       views: 2
       templates: true
       split: no-artwork
-    no-home: {<<: *short, split: no-home}
-    no-dream-world: {<<: *short, split: no-dream-world}
-    no-pixel-art: {<<: *short, split: no-pixel-art}
-    new-tuning: {<<: *short, split: new-tuning}
-    new-test: {<<: *short, split: new-test}
+    no-home: {<<: *scout, split: no-home}
+    no-dream-world: {<<: *scout, split: no-dream-world}
+    no-pixel-art: {<<: *scout, split: no-pixel-art}
+    new-tuning: {<<: *scout, split: new-tuning}
+    new-test: {<<: *scout, split: new-test}
 
   enrol:
-    new-tuning: {known: validation, strengths: [0.7, 0.85, 1.0]}
+    new-tuning: {known: validation, strengths: [0.5, 0.7, 0.85, 1.0, 1.2]}
     new-test: {known: test}
 
   tables:
