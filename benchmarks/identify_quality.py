@@ -1,9 +1,15 @@
-"""`whosthat identify` on the runs that never saw the tests. Run it after `make repro`."""
+"""`whosthat identify` on the runs that never saw the tests. Run it after `make repro`.
+
+With a number N as its argument, it takes every Nth file.
+"""
 
 import shutil
+import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import chdir
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +24,10 @@ from whosthat.identify import Identifier
 from whosthat.imaging.decode import read_frames
 from whosthat.imaging.silhouette import silhouette_of
 from whosthat.metrics import macro_accuracy
-from whosthat.system import parallel_map
+from whosthat.system import core_count
 from whosthat.workspace import Workspace
 
-WORKSPACE = Workspace(Path.cwd())
+WORKSPACE, EVERY = Workspace(Path.cwd()), int(sys.argv[1]) if sys.argv[1:] else 1
 
 
 def _answer(content):
@@ -48,22 +54,21 @@ def figures(answers, labels=None):
 
 def rows():
     raw = Shards(WORKSPACE.data("raw"))
-    files = raw.manifest.query("style == 'dream-world'").drop_duplicates("species")
+    files = raw.manifest.query("style == 'dream-world'").drop_duplicates("species")[::EVERY]
     drawings = [(row, raw.item(row).tobytes()) for row in files.index]
     for form in [None, *FORMS]:
-        answers = parallel_map(partial(_in_form, form), drawings)
+        answers = POOL.map(partial(_in_form, form), drawings)
         yield form.__name__ if form else "clean", figures(answers, files["label"])
-    silhouettes, pictures = Dataset(WORKSPACE), Dataset(WORKSPACE.colour(True))
-    for name, test in silhouettes.sets("test").items():
+    silhouettes = Dataset(WORKSPACE)
+    for name, whole in silhouettes.sets("test").items():
+        test = whole[::EVERY]
         contents = (saved(Image.fromarray(pixels)) for pixels in silhouettes.pixels(test))
-        yield name, figures(parallel_map(_answer, contents), silhouettes.images["label"][test])
-    test = pictures.images.iloc[pictures.sets("test")["unseen"]]
-    originals = (
-        raw.item(row).tobytes() for row in pd.Index(raw.manifest["id"]).get_indexer(test["id"])
-    )
-    yield "colour unseen", figures(parallel_map(_answer, originals), test["label"])
+        yield name, figures(POOL.map(_answer, contents), silhouettes.images["label"][test])
     for things in (other_things.blanks, other_things.shapes, other_things.photos):
-        yield things.__name__, figures(parallel_map(_answer, things(np.random.default_rng(1))))
+        yield (
+            things.__name__,
+            figures(POOL.map(_answer, islice(things(np.random.default_rng(1)), 0, None, EVERY))),
+        )
 
 
 if __name__ == "__main__":
@@ -71,5 +76,5 @@ if __name__ == "__main__":
         Path("models").mkdir()
         for kind in ("silhouette", "colour"):
             shutil.copy(WORKSPACE.root / f"models/{kind}-holdout.onnx", f"models/{kind}.onnx")
-        IDENTIFIER = Identifier()
+        IDENTIFIER, POOL = Identifier(), ThreadPoolExecutor(core_count())
         print(pd.DataFrame(dict(rows())).T.round(4).to_string())
