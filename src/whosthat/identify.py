@@ -27,7 +27,8 @@ MOST_THREADS, SPECIES = 8, 1025
 # Set on half of the species of the real sets in docs/identify.md.
 FAINT = -6.0  # the salience below which a region is not worth asking about
 ODDS_WEIGHT, SHARPNESS = 0.25, 1.5  # of the log-odds in a rating, and of ratings in the mean
-LOWEST_RATING, CLEAR = -4.2, -2.5  # of a figure at all, and of one that settles the matter
+LOWEST_RATING, CLEAR = -4.3, -2.5  # of a figure at all, and of one that settles the matter
+EVEN_RATING, LOGITS_PER_RATING = -3.8, 3.5
 BEYOND_DOUBT = 0.98
 
 
@@ -113,18 +114,20 @@ class Identifier:
         if found[0].certain or figure.is_beyond_doubt:
             return figure.answer
         other = self._in_colour(content, top, frame) if has_colour else None
-        if other and other.sure:
+        if other and other.sure and self._is_colour(figure, other):
             return other
         figure.add(found[1:])
         return other if other and self._is_colour(figure, other) else figure.answer
 
     def _is_colour(self, figure: _Figure, other: Answer) -> bool:
-        """When the colour model is not sure."""
+        """The better the figure, the further the colour model must be above its lowest logit."""
         if figure.is_beyond_doubt:
             return False
-        if (is_known := self.models["colour"].recognises(other)) is None:
-            is_known = self.models["silhouette"].recognises(figure.answer) is False
-        return is_known or figure.rating < LOWEST_RATING
+        if figure.rating < LOWEST_RATING:
+            return True
+        if (lowest := self.models["colour"].card.get("lowest_logit")) is None:
+            return other.sure or self.models["silhouette"].recognises(figure.answer) is False
+        return bool(other.logit - lowest > LOGITS_PER_RATING * (figure.rating - EVEN_RATING))
 
     def identify_all(
         self, paths: Iterable[Path], top: int = 5

@@ -15,7 +15,9 @@ from whosthat.deploy.predictor import OnnxModel, calibrated
 from whosthat.imaging.preprocess import laid_on, square_pixels, to_input
 from whosthat.models.classifier import input_batches
 
-OOD_ABOVE = 0.05  # share of out-of-distribution images whose best logit may pass
+# Shares of the out-of-distribution images: whose best logit may pass in colour, where that also
+# chooses the model; and of which a silhouette model may be sure.
+OOD_ABOVE, SURE_OF_OOD = 0.05, 0.03
 LOOKALIKES = 2  # so many of them, taken for one class, raise its threshold
 UNUSUAL = 0.05  # without such images, the share of right answers that counts as unusual
 
@@ -27,6 +29,14 @@ def _ood_images(dataset: Dataset) -> np.ndarray:
         return np.concatenate([outlines(500, size, RELEASE_SEED), grey])
     pictures = [*(laid_on("white", shape) for shape in shapes(48, RELEASE_SEED)), *photos]
     return np.stack([square_pixels(picture, size, dataset.colour["trim"]) for picture in pictures])
+
+
+def _lowest_logit(logits: np.ndarray, is_confident: np.ndarray, colour: bool) -> float:
+    """From each out-of-distribution image's best logit, and whether its probability passes."""
+    if colour:
+        return round(float(np.quantile(logits, 1 - OOD_ABOVE)), 4)
+    passing = np.where(is_confident, logits, np.median(logits))
+    return round(float(np.quantile(passing, 1 - SURE_OF_OOD)), 4)
 
 
 def shared_threshold(confidences: np.ndarray, hits: np.ndarray, lowest: float, aim: float) -> float:
@@ -64,9 +74,11 @@ def fit_rejection(
         inputs = to_input(_ood_images(dataset))
         batches = np.array_split(inputs, len(inputs) // dataset.batch)
         ood = np.concatenate([*map(model.logits, batches)])
-        lowest_logit = round(float(np.quantile(ood.max(axis=1), 1 - OOD_ABOVE)) / temperature, 4)
+        is_confident = calibrated(ood, temperature, widest).max(axis=1) > lowest
+        best = ood.max(axis=1) / temperature
+        lowest_logit = _lowest_logit(best, is_confident, bool(dataset.colour))
         confidences *= own.max(axis=1) / temperature > lowest_logit
-        ood = ood[ood.max(axis=1) / temperature > lowest_logit]
+        ood = ood[best > lowest_logit]
     elif hits.any():  # of two classes, one always has half
         lowest = max(lowest, np.quantile(confidences[hits], UNUSUAL))
     shared = shared_threshold(confidences, hits, lowest, settings.right_when_sure)

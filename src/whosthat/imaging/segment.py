@@ -23,11 +23,12 @@ SEEDS, SMALLEST_SEED, SMALLEST_FIGURE = 5, 0.001, 0.003  # the last two are shar
 TOLERANCES = 1, 3, 8, 16, 32, 64, 112
 BACKDROP = 0.1  # a region that takes more of the picture's edge is no figure
 THREAD = 3  # pixels
+OUTLINE = 0.02  # its width, as a share of the root of the figure's area
 # Salience is the logarithm of a region's share of the picture, less these times its faults.
 BLUR, UNEVENNESS, HOLES = 6.0, 0.04, 4.0
 CUT_OFF, LIGHTER = 2.0, 1.0  # for touching the picture's edge, and outshining what lies around it
 REACH = 2.5  # how far below the highest salience a proposal may lie
-VARIANTS = 3, 2, 1, 1  # the most proposals from the best seed, and from the next ones
+VARIANTS = 4, 2, 1, 1  # the most proposals from the best seed, and from the next ones
 ALIKE = 0.04  # regions of one seed whose areas differ by less are one
 BUSY, BOXY = 0.25, 0.95  # share of the edge that is not background; share of its box that it fills
 
@@ -187,7 +188,13 @@ def _regions(distance: np.ndarray, seed: Places) -> Iterator[tuple[np.ndarray, i
             return
 
 
-def _variants(regions: list[_Region], distance: np.ndarray) -> Iterator[Proposal]:
+def _outlined(mask: np.ndarray) -> Image.Image:
+    """A line that is drawn around a figure belongs to it, but has another colour."""
+    width = max(1, round(OUTLINE * np.count_nonzero(mask) ** 0.5))
+    return Image.fromarray(grown(mask, width)).convert("L")
+
+
+def _variants(regions: list[_Region], distance: np.ndarray, is_best: bool) -> Iterator[Proposal]:
     """Of one seed's regions: the most salient, that with its loose parts, and those that differ."""
     areas: list[int] = []
     for salience, mask, tolerance in sorted(regions, key=lambda region: -region.salience):
@@ -195,6 +202,8 @@ def _variants(regions: list[_Region], distance: np.ndarray) -> Iterator[Proposal
         if any(abs(area - other) < ALIKE * area for other in areas):
             continue
         yield Proposal(_only(alpha := _alpha(distance, tolerance + 0.5), mask), salience)
+        if not areas and is_best:
+            yield Proposal(_outlined(mask), salience)
         if not areas and (loose := Components(distance <= tolerance).beside(mask)).any():
             yield Proposal(_only(alpha, mask | loose), salience)
         areas.append(area)
@@ -215,13 +224,11 @@ def _in_scene(picture: Image.Image) -> list[Proposal]:
         grown_seeds.append((max((r.salience for r in regions), default=-np.inf), regions, distance))
     grown_seeds.sort(key=lambda entry: -entry[0])
     lowest = grown_seeds[0][0] - REACH if grown_seeds else 0
-    return [
-        proposal
-        for (_, regions, distance), most in zip(grown_seeds, VARIANTS, strict=False)
-        for proposal in islice(
-            _variants([r for r in regions if r.salience > lowest], distance), most
-        )
-    ]
+    found: list[Proposal] = []
+    for (_, regions, distance), most in zip(grown_seeds, VARIANTS, strict=False):
+        within = [region for region in regions if region.salience > lowest]
+        found += islice(_variants(within, distance, is_best=not found), most)
+    return found
 
 
 def _in_opaque(picture: Image.Image) -> list[Proposal]:
