@@ -98,6 +98,17 @@ def test_it_is_sure_only_above_its_thresholds_and_else_says_why(finished, tmp_pa
         assert "blank" in reason(saved(Image.new("RGBA", (80, 60), colour)), [0.01] * 12)
 
 
+def test_a_noisy_picture_has_a_threshold_of_its_own(finished, tmp_path):
+    dataset, limits = Dataset(finished.workspace), {"sure_above": [0.01] * 12, "lowest_logit": None}
+    noisy = saved(Image.fromarray(dataset.pixels(dataset.sets("test")["familiar-moderate"])[0]))
+    for needed in (0.01, 1):
+        card = limits | {"noisy_sure_above": needed}
+        source, target = finished / "models/silhouette.onnx", tmp_path / "m.onnx"
+        identifier = Identifier(rewritten(source, target, lambda old, new=card: old.update(new)))
+        assert identifier.identify(shadow(1)).sure
+        assert identifier.identify(noisy).sure == (needed < 1)
+
+
 def test_each_file_has_thresholds_from_its_own_answers_to_images_that_it_never_saw(finished):
     dataset, settings = Dataset(finished.workspace), load_params(finished.workspace.params).release
     held_out = {

@@ -7,6 +7,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,13 @@ def _pixels(alpha: Image.Image, size: int) -> np.ndarray:
         return silhouette_of(Image.merge("LA", (alpha, alpha)), size)
     except UnreadableImage:  # nothing stands out
         return np.full((size, size), 255, np.uint8)
+
+
+def _under_noise(model: OnnxClassifier, pixels: np.ndarray, top: int) -> Answer:
+    answer, needed = model.answer(pixels, top), model.card.get("noisy_sure_above", 0)
+    if answer.sure and answer.guesses[0].probability <= needed:
+        return replace(answer, sure=False, reason=f"under noise, a sure answer needs {needed:.2%}")
+    return answer
 
 
 class _Figure:
@@ -98,7 +106,7 @@ class Identifier:
         frame, model = read_still(content, DETAIL_SIZE), self.models["silhouette"]
         has_colour = "colour" in self.models and bool(frame.getbbox())
         if (noisy := as_noisy(frame, model.steps["size"])) is not None:
-            answer = model.answer(noisy, top)
+            answer = _under_noise(model, noisy, top)
             if answer.sure or frame.size == noisy.shape or not has_colour:
                 return answer
             photo = self._in_colour(content, top, frame)  # it may be a grey one

@@ -18,6 +18,7 @@ from whosthat.models.classifier import input_batches
 # Shares of the out-of-distribution images: whose best logit may pass in colour, where that also
 # chooses the model; and of which a silhouette model may be sure.
 OOD_ABOVE, SURE_OF_OOD = 0.05, 0.03
+NOISY_IMAGES = 600
 LOOKALIKES = 2  # so many of them, taken for one class, raise its threshold
 UNUSUAL = 0.05  # without such images, the share of right answers that counts as unusual
 
@@ -59,6 +60,16 @@ def logits_for(model: OnnxModel, dataset: Dataset, rows: np.ndarray) -> np.ndarr
     return np.concatenate([*map(model.logits, input_batches(dataset, rows))])
 
 
+def _noisy_threshold(model: OnnxModel, dataset: Dataset, rows: np.ndarray, aim: float) -> float:
+    """From noisy copies of the same outlines. In a haze, templates trust a wrong match."""
+    groups = dataset.images["group"]
+    copies = np.flatnonzero(groups.isin(groups.iloc[rows]) & ~dataset.is_original)
+    copies = np.random.default_rng(0).permutation(copies)[:NOISY_IMAGES]
+    chances = calibrated(logits_for(model, dataset, copies), model.metadata["temperature"], None)
+    hits = chances.argmax(axis=1) == dataset.targets[copies]
+    return round(shared_threshold(chances.max(axis=1), hits, 0.5, aim), 5)
+
+
 def fit_rejection(
     model: OnnxModel, dataset: Dataset, rows: np.ndarray, own: np.ndarray, settings: ReleaseSettings
 ) -> dict[str, Any]:
@@ -83,4 +94,8 @@ def fit_rejection(
         lowest = max(lowest, np.quantile(confidences[hits], UNUSUAL))
     shared = shared_threshold(confidences, hits, lowest, settings.right_when_sure)
     limits = class_thresholds(shared, calibrated(ood, temperature, widest))
-    return {"sure_above": limits, "lowest_logit": lowest_logit, "widest_spread": widest}
+    entries = {"sure_above": limits, "lowest_logit": lowest_logit, "widest_spread": widest}
+    if dataset.colour:
+        return entries
+    noisy = _noisy_threshold(model, dataset, rows, settings.right_when_sure)
+    return entries | {"noisy_sure_above": noisy}
