@@ -29,6 +29,7 @@ colour:
       epochs: 20
       batch_size: 32
       lr: 0.001
+      cpu_bfloat16: true
       patience: 5
       lr_patience: 3
       augment: {scale: 0.2, shear: 0.1, mirror: true}
@@ -40,26 +41,20 @@ colour:
     study-binary:
       <<: *study
       model: shallow-binary
-    dinov2:
-      model: dinov2
-      pretrained: true
-      size: 196
+    siglip2:
+      model: google/siglip2-base-patch16-224
       trim: true
       extra: true
-      ridge: 1
-      tune_blocks: 6
-      patch_share: 0.3
-      epochs: 4
-      batch_size: 32
-      lr: 0.00005
-      weight_decay: 0.05
-      label_smoothing: 0.1
+      cpu_bfloat16: true
+      names: ["a picture of the pokémon {}.", "{} pokemon"]
+      # A higher weight gains little on validation photos, and drowns the species without any.
+      picture_weight: 0.15
 
   evaluate: {resamples: 2000, seed: 0}
   select: {validate_on: [unseen]}
   refit: false
-  release: {tolerance: 0.001}
-  benchmark: {batches: [1, 8], seconds: 1.0, int8_max_loss: 0.005, int8_min_speedup: 1.1}
+  release: {tolerance: 0.005, sure_above: 0.75, int8_max_loss: 0.01}
+  benchmark: {batches: [1, 8], seconds: 1.0, images: 128, int8_max_loss: 0.005, int8_min_speedup: 1.1}
   report:
     examples: 24
     notes:

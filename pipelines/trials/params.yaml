@@ -65,7 +65,6 @@ trials:
     no-dream-world: {test_styles: [dream-world]}
     # A game sprite is often a frame of the animation, so they count as one style.
     no-pixel-art: {test_styles: [game, animated-front, animated-back]}
-    new-tuning: {new_species: 100, draw: 1}
     new-test: {new_species: 100, draw: 2}
 
   train:
@@ -98,11 +97,40 @@ trials:
     no-home: {<<: *scout, split: no-home}
     no-dream-world: {<<: *scout, split: no-dream-world}
     no-pixel-art: {<<: *scout, split: no-pixel-art}
-    new-tuning: {<<: *scout, split: new-tuning}
-    new-test: {<<: *scout, split: new-test}
+    # The default pipeline's recipe, a little longer.
+    new-test:
+      model: timm/convnext_tiny.fb_in22k
+      prototypes: true
+      fixed: [stem, stages.0, conv_dw]
+      epochs: 4
+      early_epochs: 3
+      early_size: 64
+      steps_per_epoch: 170
+      batch_size: 64
+      lr: 0.0006
+      head_lr: 0.003
+      weight_decay: 0.05
+      warmup: 0.08
+      label_smoothing: 0.1
+      balanced: true
+      cpu_bfloat16: true
+      augment:
+        scale: 0.14
+        aspect: 0.16
+        shift: 0.04
+        rotation: 0.25
+        shear: 0.15
+        warp: 0.05
+        mirror: true
+        unmoved: 0.1
+        noise: {moderate: 0.05}
+        outliers: 0.05
+      views: 2
+      templates: true
+      validate_on: [withheld-clean]
+      split: new-test
 
   enrol:
-    new-tuning: {known: validation, strengths: [0.5, 0.7, 0.85, 1.0, 1.2]}
     new-test: {known: test}
 
   tables:

@@ -25,7 +25,7 @@ from whosthat.models.inference import Run, logits_of
 from whosthat.records import RunRecord
 from whosthat.storage import stamp
 
-OPSET = 18
+OPSET = 20  # the first with GELU as one operator
 
 
 class _Traced(nn.Module):

@@ -64,6 +64,8 @@ def _noisy_threshold(model: OnnxModel, dataset: Dataset, rows: np.ndarray, aim: 
     """From noisy copies of the same outlines. In a haze, templates trust a wrong match."""
     groups = dataset.images["group"]
     copies = np.flatnonzero(groups.isin(groups.iloc[rows]) & ~dataset.is_original)
+    if not copies.size:
+        return 1
     copies = np.random.default_rng(0).permutation(copies)[:NOISY_IMAGES]
     chances = calibrated(logits_for(model, dataset, copies), model.metadata["temperature"], None)
     hits = chances.argmax(axis=1) == dataset.targets[copies]

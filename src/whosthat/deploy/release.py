@@ -22,27 +22,32 @@ from whosthat.storage import atomic_write, sha256_of, write_json
 from whosthat.workspace import Workspace
 
 
+def _in_int8(
+    workspace: Workspace, run: Run, draft: Path, rows: np.ndarray, most_loss: float
+) -> tuple[dict[str, Any], tuple[OnnxModel, np.ndarray] | None]:
+    """Replaces the draft if 8 bits lose little enough, and then also gives it with its logits."""
+    dataset = run.dataset
+    with tempfile.TemporaryDirectory() as folder, run.predicting(workspace) as model:
+        quantise(draft, copy := Path(folder, "int8.onnx"), run)
+        logits = logits_for(small := OnnxModel(copy), dataset, rows)
+        guesses = top_guesses(partial(logits_of, model), dataset, rows), logits.argmax(axis=1)
+        before, after = np.mean(guesses == dataset.targets[rows], axis=1)
+        if kept := (loss := round(float(before - after), 5)) <= most_loss:
+            shutil.copyfile(copy, draft)
+    return {"loss": loss, "kept": kept}, (small, logits) if kept else None
+
+
 def _export(
     workspace: Workspace, run: Run, draft: Path, settings: ReleaseSettings
 ) -> dict[str, Any]:
     export_run(run, draft)
     facts: dict[str, Any] = {"run": run.record.name, "record": run.record.digest}
     facts["agreement"] = require_agreement(run.model, draft, run.dataset, settings.tolerance)
-    dataset, name = run.dataset, run.dataset.main_test
+    dataset, name, small = run.dataset, run.dataset.main_test, None
     unseen = dataset.calibration_rows if run.record.refit else dataset.sets("validation")[name]
-    logits = None
     if settings.int8_max_loss is not None:
-        with tempfile.TemporaryDirectory() as folder, run.predicting(workspace) as model:
-            quantise(draft, copy := Path(folder, "int8.onnx"), run)
-            found, targets = logits_for(OnnxModel(copy), dataset, unseen), dataset.targets[unseen]
-            before = top_guesses(partial(logits_of, model), dataset, unseen) == targets
-            loss = round(float(before.mean() - np.mean(found.argmax(axis=1) == targets)), 5)
-            facts["int8"] = {"loss": loss, "kept": loss <= settings.int8_max_loss}
-            if facts["int8"]["kept"]:
-                logits = found
-                shutil.copyfile(copy, draft)
-    shipped = OnnxModel(draft)
-    logits = logits_for(shipped, dataset, unseen) if logits is None else logits
+        facts["int8"], small = _in_int8(workspace, run, draft, unseen, settings.int8_max_loss)
+    shipped, logits = small or ((whole := OnnxModel(draft)), logits_for(whole, dataset, unseen))
     rejection = fit_rejection(shipped, dataset, unseen, logits, settings)
     write_card(draft, rejection | {"offered": settings.offered})
     facts |= {"calibration_images": len(unseen), "lowest_threshold": min(rejection["sure_above"])}

@@ -178,13 +178,27 @@ def read_frames(content: bytes, indexes: list[int]) -> list[Image.Image]:
         return frames
 
 
+class Still:
+    """A file's first frame, or an image that is decoded already, at each size that is asked for."""
+
+    def __init__(self, source: bytes | Image.Image) -> None:
+        self._source = source
+
+    def at(self, size: int) -> Image.Image:
+        """A large one is shrunk early, but keeps at least twice `size`."""
+        if isinstance(source := self._source, Image.Image):
+            return _frame(source, max(1, max(source.size) // (2 * size)))
+        with _opened(source) as image:
+            shrink = max(1, max(image.size) // (2 * size))
+            if is_jpeg := image.format in ("JPEG", "MPO"):
+                image.draft(None, (max(1, image.width // shrink), max(1, image.height // shrink)))
+            frame = _frame(image, max(1, max(image.size) // (2 * size)))
+            if image.format in ("GIF", "PNG") and getattr(image, "is_animated", False):
+                _load_frames(image)
+            elif not is_jpeg:  # each size of a JPEG file needs its own draft
+                self._source = image
+            return frame
+
+
 def read_still(content: bytes, size: int) -> Image.Image:
-    """The first frame. A large one is shrunk early, but keeps at least twice `size`."""
-    with _opened(content) as image:
-        shrink = max(1, max(image.size) // (2 * size))
-        if image.format in ("JPEG", "MPO"):
-            image.draft(None, (max(1, image.width // shrink), max(1, image.height // shrink)))
-        frame = _frame(image, max(1, max(image.size) // (2 * size)))
-        if image.format in ("GIF", "PNG") and getattr(image, "is_animated", False):
-            _load_frames(image)
-        return frame
+    return Still(content).at(size)

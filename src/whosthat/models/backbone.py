@@ -1,4 +1,4 @@
-"""Any image model of timm or transformers, by name: frozen under a ridge head, or tuned whole.
+"""Any image model of timm or transformers, by name, as an encoder.
 
 A frozen one is read at every block, since the early ones keep the colours that the late ones have
 learnt to ignore.
@@ -21,10 +21,6 @@ from torch.nn import functional
 from whosthat.config.training import OWN_MODELS, Recipe
 from whosthat.errors import WhosthatError
 from whosthat.hub import explaining, pinned_revision, quiet_transformers
-from whosthat.models.classifier import Classifier, Head, LinearHead
-from whosthat.models.names import NamesHead
-from whosthat.models.ridge import RidgeHead
-from whosthat.models.scout import Embedding, Prototypes
 
 DINOV2, DINOV2_SIZE = "vit_small_patch14_dinov2.lvd142m", 112
 
@@ -277,55 +273,16 @@ def _transformers_network(
     return network
 
 
-class _Passing(Head):
-    """For the few timm models whose own classifier is more than one linear layer."""
-
-    def forward(self, features: Tensor, images: Tensor) -> Tensor:
-        return features
-
-
-def _detached_head(network: Any) -> Head:
-    """timm knows how each family's classifier starts, so it is moved out and not made anew."""
-    layer = network.get_classifier()
-    if type(layer) is not nn.Linear:
-        return _Passing()
-    path = next(path for path, module in network.named_modules() if module is layer)
-    network.set_submodule(path, nn.Identity())
-    head = LinearHead(layer.in_features, layer.out_features, layer.bias is not None)
-    head.load_state_dict(layer.state_dict())
-    return head
-
-
-def backbone_classifier(
-    name: str,
-    spec: BackboneSpec,
-    classes: int,
-    channels: int,
-    pretrained: bool = False,
-) -> Classifier:
-    with explaining(f"make `{name}` for {spec.size} pixels"):
-        encoder: Backbone
-        if spec.config:
-            network = _transformers_network(name, spec.config, pretrained, spec.revision)
-            encoder = TransformersBackbone(network, spec)
-        elif spec.frozen:
-            encoder = TimmBackbone(_timm_network(name, spec, pretrained, num_classes=0), spec)
-            if _has_class_token(encoder.network):
-                encoder.network.norm = nn.Identity()  # no summary passes through it
-        elif spec.head == "prototypes":
-            network = _timm_network(name, spec, pretrained, num_classes=0, in_chans=channels)
-            encoder = TimmBackbone(network, spec, channels == 3)
-        else:
-            options = {"num_classes": classes, "in_chans": channels}
-            network = _timm_network(name, spec, pretrained, **options)
-            return Classifier(TimmBackbone(network, spec, channels == 3), _detached_head(network))
-        with torch.no_grad():
-            probe = torch.linspace(-1, 1, spec.size).expand(2, channels, spec.size, -1)
-            first, second = encoder.eval()(probe)
-        if not torch.allclose(first, second, atol=1e-3):  # as a masked autoencoder's do
-            raise WhosthatError(f"`{name}` gives other features for the same image each time.")
-        width = len(first)
-        if spec.head == "prototypes":
-            return Classifier(Embedding(encoder, width), Prototypes(classes, width))
-        head = NamesHead if spec.head == "names" else RidgeHead if spec.frozen else LinearHead
-        return Classifier(encoder, head(width, classes))
+def build_backbone(
+    name: str, spec: BackboneSpec, classes: int, channels: int, pretrained: bool
+) -> Backbone:
+    """With `classes`, a timm network that is tuned keeps its own last layer."""
+    if spec.config:
+        network = _transformers_network(name, spec.config, pretrained, spec.revision)
+        return TransformersBackbone(network, spec)
+    if not spec.frozen:
+        network = _timm_network(name, spec, pretrained, num_classes=classes, in_chans=channels)
+        return TimmBackbone(network, spec, channels == 3)
+    if _has_class_token(network := _timm_network(name, spec, pretrained, num_classes=0)):
+        network.norm = nn.Identity()  # no summary passes through it
+    return TimmBackbone(network, spec)

@@ -18,8 +18,9 @@ from torch import Tensor, nn
 from whosthat.config.training import Recipe
 from whosthat.errors import WhosthatError
 from whosthat.models import convnets, templates
-from whosthat.models.backbone import BackboneSpec, backbone_classifier, describe_backbone
+from whosthat.models.backbone import BackboneSpec, describe_backbone
 from whosthat.models.classifier import Classifier
+from whosthat.models.pretrained import backbone_classifier
 from whosthat.models.scout import Fusion, FusionWeights, scout, with_views
 from whosthat.models.vit import pilot_vit
 from whosthat.storage import check_stamp, stamp

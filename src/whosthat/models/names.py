@@ -1,7 +1,7 @@
 """The head of a contrastive model, which knows its classes by name before it sees a picture.
 
 The text tower is run once, and only its vectors are kept. Training pictures add a prototype for
-each class, in a space where the ways in which they all differ count for less.
+each class, in a space where the ways in which pictures of one class differ count for less.
 """
 
 from collections.abc import Callable
@@ -20,6 +20,7 @@ NEGATIVES = [
     "a dark silhouette of a pokemon",
     "a shadow outline, guess the pokemon quiz",
 ]
+FEW = 10  # pictures, at which half of a class's mean is trusted
 GUESS_RIDGE = 0.05  # of the regression from names to prototypes
 NEW_PICTURE = 0.4  # the weight of an enrolled class's picture, which has no name to help it
 TextEncoder = Callable[[list[str]], Tensor]
@@ -54,13 +55,18 @@ class NamesHead(Head):
     def fit(self, examples: Examples) -> None:
         unit = functional.normalize(torch.cat([*examples.features(examples.rows)]))
         self.centre.copy_(unit.mean(0))
-        scatter = (centred := (unit - self.centre).double()).T @ centred
+        targets, centred = examples.targets(examples.rows), (unit - self.centre).double()
+        # What tells classes apart must not be whitened away, but a mean of few is mostly chance.
+        totals = centred.new_zeros(len(self.prototypes), len(self.centre))
+        totals.index_add_(0, targets, centred)
+        centred -= totals[targets] / (targets.bincount()[targets, None] + FEW)
+        scatter = centred.T @ centred
         scatter.diagonal().add_(examples.recipe.ridge * scatter.diagonal().mean() + 1e-9)
         self.whitening.copy_(torch.linalg.cholesky(torch.linalg.inv(scatter)))
 
         names, pictures = self.prototypes.chunk(2, dim=1)
         sums = torch.zeros_like(pictures)
-        sums.index_add_(0, examples.targets(examples.rows), self._whitened(unit))
+        sums.index_add_(0, targets, self._whitened(unit))
         means, seen = functional.normalize(sums), sums.any(dim=1)
         # A class without pictures gets the prototype that its name suggests. With none, it would
         # lose every picture to a class that resembles it a little.

@@ -107,9 +107,12 @@ def cosine(step: int, steps: int, warmup: float) -> float:
 
 
 def epochs_without_gain(history: History, recipe: Recipe) -> list[int]:
-    """After each epoch, how long ago the best one was."""
-    best, waits = -math.inf, list[int]()
-    for scores in history:
+    """After each epoch, how long ago the best one was.
+
+    Early epochs do not count, since they train at another size than they are validated at.
+    """
+    best, waits = -math.inf, [0] * len(history[: recipe.early_epochs])
+    for scores in history[recipe.early_epochs :]:
         waits.append(0 if selection_score(scores, recipe) > best else waits[-1] + 1)
         best = max(best, selection_score(scores, recipe))
     return waits

@@ -13,8 +13,9 @@ from whosthat.config.vlm import VlmParams
 from whosthat.data.ood import unrelated_photos
 from whosthat.hardware import choose_device
 from whosthat.imaging.preprocess import to_input
-from whosthat.models.backbone import backbone_classifier, describe_backbone
+from whosthat.models.backbone import describe_backbone
 from whosthat.models.inference import CachedEncoder
+from whosthat.models.pretrained import backbone_classifier
 from whosthat.storage import write_bundle
 from whosthat.vlm.gallery import STYLES, Gallery, shown
 from whosthat.workspace import Workspace
