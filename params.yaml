@@ -149,6 +149,7 @@ release:
   tolerance: 0.005
   # Set on half of the species of the television frames in docs/identify.md.
   sure_above: 0.85
+  int8_max_loss: 0.01
 
 benchmark:
   batches: [1, 16]

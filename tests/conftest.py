@@ -126,7 +126,7 @@ def pictured(once):
 
     from whosthat.config.params import load_params
     from whosthat.pipeline.project import start_project
-    from whosthat.stages import run_stage
+    from whosthat.stages import run_stage, write_fingerprints
     from whosthat.workspace import Workspace
 
     def prepare(folder):
@@ -134,7 +134,8 @@ def pictured(once):
         project = Project(folder / "project")
         with project.editing_params() as params:
             params["colour"]["split"] |= {"copied": 3, "leaked_tests": ["copied"]}
-        for stage in ("pictures", "duplicates", "split"):
+        write_fingerprints(project.workspace, load_params(project.workspace.params))
+        for stage in ("originals", "pictures", "duplicates", "split"):
             run_stage(project.workspace, load_params(project.workspace.params), f"colour-{stage}")
 
     root = Workspace(once("pictured", prepare) / "project")

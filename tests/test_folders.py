@@ -34,6 +34,8 @@ PLAIN = [("cat", None), ("dog", None)]
         ),
         ("train/images/cat/a train/images/dog/b eval/cat/c test/cat/2019/d", SPLIT),
         ("images/cat/a images/dog/b notes/c.xml", [*PLAIN, (None, None)]),
+        ("a/x A/y", [("a", None), ("A", None)]),
+        ("train/cat/a train/dog/b test/unknown/c", [*SPLIT[:2], (None, "test")]),
         ("cat/a.txt dog/b.txt", PLAIN),
         ("train/a crash_test/b", [("train", None), ("crash_test", None)]),
         ("train/cat/a test/cat/b spare/cat/c", [SPLIT[0], SPLIT[3], (None, None)]),

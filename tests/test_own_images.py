@@ -30,7 +30,11 @@ def test_the_project_names_no_pokemon_and_no_absolute_path(own):
 
 
 def test_small_classes_and_bad_files_are_named(own):
-    assert "Too small to split three ways: lonely." in (own.root.parent / "run.log").read_text()
+    log = (own.root.parent / "run.log").read_text()
+    assert "Too small to split three ways: lonely." in log
+    assert re.search(
+        r"scores 100.0% macro top-1 \(\d+.*\nThe test is tiny.*\nReport: results/", log
+    )
     assert re.search(r"007/cut.jpg,.*truncated", (own / "results/left_out.csv").read_text())
 
 

@@ -40,6 +40,10 @@ def split(rows, memory=None, settings=SETTINGS):
     return split_pictures(table, table["group"], {} if memory is None else memory, settings)
 
 
+def summary_of(images, rows):
+    return summarise_pictures(images, manifest(rows), manifest(rows)["group"])
+
+
 def singles(label, numbers, side=None):
     return [(label, f"{label}{number}", side) for number in numbers]
 
@@ -83,7 +87,7 @@ def test_shares_hold_in_each_class_and_a_small_class_is_named():
     images = split(rows)
     counts = pd.crosstab(images["label"], images["split"])[["train", "validation", "test"]]
     assert counts.loc[["A", "B", "D"]].to_numpy().tolist() == [[30, 10, 10], [2, 1, 1], [9, 0, 0]]
-    assert summarise_pictures(images, manifest(rows))["too_small_to_split"] == ["C", "D"]
+    assert summary_of(images, rows)["too_small_to_split"] == ["C", "D"]
 
 
 @pytest.mark.parametrize("sides", [["validation", "test"], ["test"], ["validation"]])
@@ -100,7 +104,7 @@ def test_a_leak_between_the_users_folders_stops_or_is_repaired():
         split(rows)
     images = split(rows, settings=REPAIRING)
     assert images["split"][[0, 9, 10]].tolist() == ["train", "train", "test"]
-    assert summarise_pictures(images, manifest(rows))["moved_to_repair_leaks"] == ["file-9"]
+    assert summary_of(images, rows)["moved_to_repair_leaks"] == ["file-9"]
 
 
 def test_an_extra_picture_trains_unless_it_copies_a_withheld_one():
@@ -135,3 +139,19 @@ def test_the_split_is_remembered_when_the_results_move(pictured, tmp_path):
     write_splits(alone.result("sides.json"), swapped, pictured[1].split)
     split_colour(beside := alone.colour(True), pictured[1])
     assert earlier_splits(beside.result("sides.json"), pictured[1].split) == swapped != splits
+
+
+def test_a_class_that_the_users_folders_do_not_test_is_not_called_small():
+    rows = singles("A", range(8), "train") + singles("B", range(8), "train")
+    rows += [("A", "x", "validation"), ("A", "y", "test"), ("B", "A0", "train")]
+    summary = summary_of(split(rows), rows)
+    assert (summary["too_small_to_split"], summary["absent"]) == ([], {"B": ["validation", "test"]})
+    assert summary["label_conflicts"] == [["file-0", "file-18"]]
+
+
+@given(PICTURES, st.lists(st.sampled_from([None, *"pqrstu"]), min_size=40, max_size=40))
+def test_a_subject_and_all_copies_of_its_pictures_share_a_split(rows, subjects):
+    table = manifest(rows).assign(subject=subjects[: len(rows)])
+    splits = split_pictures(table, table["group"], {}, SETTINGS)["split"]
+    for key in ("group", "subject"):
+        assert (splits.groupby(table[key]).nunique() == 1).all()

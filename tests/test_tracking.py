@@ -1,10 +1,10 @@
 import json
 import shutil
 
-import numpy as np
 import pytest
 from support.project import flip_byte, kill_tree, stages_run
 from support.servers import free_port, get, mlflow_server, serving
+from support.sprites import svg
 
 from whosthat.records import CHECKPOINT, read_record
 from whosthat.tracking.store import NameTaken
@@ -37,11 +37,12 @@ def test_the_registered_model_loads_and_answers_after_a_move(project):
     version = project.mlflow().get_model_version_by_alias("whosthat-silhouette", "released")
     assert version.source.startswith(project.root.as_uri())
     script = (
-        "import mlflow, numpy;"
+        "import mlflow;"
         "model = mlflow.pyfunc.load_model('models:/whosthat-silhouette@released');"
-        "print(model.predict(numpy.zeros((3, 1, 48, 48), 'float32'))['logits'].shape)"
+        "print(model.predict(['a.svg'])['label'][0])"
     )
-    assert str(np.zeros((3, 12)).shape) in project.run("python", "-c", script)
+    (project / "a.svg").write_bytes(svg(4))
+    assert "Charmander" in project.run("python", "-c", script)
 
 
 def test_the_ui_serves_checkpoints_after_a_move(finished, tmp_path):

@@ -2,12 +2,14 @@
 
 import hashlib
 import io
+import json
 import os
 import shutil
 import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -66,3 +68,11 @@ class FeatureCache:
             np.save(stream, array, allow_pickle=False)
         self.folder.mkdir(parents=True, exist_ok=True)
         (self.folder / key).write_bytes(_checksum(key, stream.getvalue()) + stream.getvalue())
+
+    def recall(self, name: str) -> dict[str, Any]:
+        """Many small results as one entry, where a file for each would cost more than it saves."""
+        entry = self.get(content_key(name))
+        return json.loads(entry["json"].tobytes()) if entry else {}
+
+    def remember(self, name: str, results: Mapping[str, Any]) -> None:
+        self.put(content_key(name), {"json": np.frombuffer(json.dumps(results).encode(), np.uint8)})

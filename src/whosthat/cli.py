@@ -3,12 +3,15 @@
 import os
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from whosthat.errors import reporting_failures
 from whosthat.system import collect_garbage_rarely, disable_telemetry, limit_threads
+
+if TYPE_CHECKING:
+    from whosthat.config.data import LabelSettings
 
 app = typer.Typer(
     help="Who's that Pokémon? Ask the models, reproduce them, and bring your images.",
@@ -24,6 +27,28 @@ Model = Annotated[str | None, typer.Option(help="An ONNX file, `silhouette` or `
 Top = Annotated[int, typer.Option(min=1, help="How many species to list.")]
 JsonObject = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 JsonLines = Annotated[bool, typer.Option("--json", help="Print one JSON object on each line.")]
+LabelTable = Annotated[
+    Path | None,
+    typer.Option(exists=True, dir_okay=False, help="A table of labels.  [default: the folder's]"),
+]
+LabelColumn = Annotated[str | None, typer.Option(help="The table's column of labels.")]
+GroupColumn = Annotated[
+    str | None, typer.Option(help="A column, such as the patient, whose files share a split.")
+]
+GroupPattern = Annotated[
+    str | None, typer.Option(help="The same from each path: a regular expression.")
+]
+
+
+def _label_settings(table: Path | None, **keys: str | None) -> "LabelSettings":
+    from pydantic import ValidationError
+
+    from whosthat.config.data import LabelSettings
+
+    try:
+        return LabelSettings(labels=str(table) if table else None, **keys)
+    except ValidationError as error:
+        raise typer.BadParameter(error.errors()[0]["msg"].removeprefix("Value error, ")) from error
 
 
 @app.command()
@@ -38,28 +63,36 @@ def run(
 
 
 @app.command()
-def identify(images: Images, model: Model = None, top: Top = 3, json: JsonLines = False) -> None:
+def identify(
+    images: Images,
+    model: Model = None,
+    top: Top = 3,
+    json: JsonLines = False,
+    csv: Annotated[bool, typer.Option("--csv", help="Print a table, to save with `>`.")] = False,
+) -> None:
     """Name the species in silhouettes and colour pictures."""
-    from whosthat.identify import print_answers
+    from whosthat.answers import print_answers
 
-    sys.exit(0 if print_answers(images, model, top, json) else 1)
+    sys.exit(0 if print_answers(images, model, top, json, csv) else 1)
 
 
 @app.command()
 def evaluate(
     folder: Annotated[
-        Path, typer.Argument(exists=True, file_okay=False, help="A folder of class folders.")
+        Path, typer.Argument(exists=True, file_okay=False, help="A folder of labelled images.")
     ],
     model: Model = None,
     json: JsonObject = False,
     page: Annotated[
         Path | None, typer.Option(help="Where the page goes.  [default: whosthat-evaluation.html]")
     ] = None,
+    labels: LabelTable = None,
+    label_column: LabelColumn = None,
 ) -> None:
     """Score the released models on labelled pictures, and show their mistakes."""
     from whosthat.report.evaluate import evaluate_folder
 
-    evaluate_folder(folder, model, page, json)
+    evaluate_folder(folder, model, page, json, _label_settings(labels, label_column=label_column))
 
 
 @app.command()
@@ -128,31 +161,87 @@ def audit(
     page: Annotated[
         Path | None, typer.Option(help="Where the page goes.  [default: whosthat-audit.html]")
     ] = None,
+    labels: LabelTable = None,
+    label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    group_pattern: GroupPattern = None,
 ) -> None:
     """Find duplicates, leaks and unreadable images. Exits with 1 on a leak."""
     from whosthat.report.audit import audit
 
-    sys.exit(0 if audit(folder, page, json) else 1)
+    groups = {"group_column": group_column, "group_pattern": group_pattern}
+    settings = _label_settings(labels, label_column=label_column, **groups)
+    sys.exit(0 if audit(folder, page, json, settings) else 1)
 
 
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(file_okay=False, help="The project to create.")],
     images: Annotated[
-        Path | None, typer.Option(exists=True, file_okay=False, help="A folder of class folders.")
+        Path | None, typer.Option(exists=True, file_okay=False, help="A folder of labelled images.")
     ] = None,
+    labels: LabelTable = None,
+    label_column: LabelColumn = None,
+    group_column: GroupColumn = None,
+    group_pattern: GroupPattern = None,
 ) -> None:
     """Create a DVC project: the Pokémon pipeline, or one for your own labelled images."""
     import shlex
 
     from whosthat.pipeline.project import start_pokemon, start_project
+    from whosthat.report.output import listed, print_notes
 
+    groups = {"group_column": group_column, "group_pattern": group_pattern}
+    settings = _label_settings(labels, label_column=label_column, **groups)
     if images is None:
+        if settings.model_dump(exclude_none=True):
+            raise typer.BadParameter("labels and groups go with --images")
         start_pokemon(folder)
         print("Created the Pokémon pipeline. Next:")
     else:
-        print(f"Created a project for {len(start_project(folder, images)):,} classes. Next:")
+        found = start_project(folder, images, settings)
+        reasons = [f"{name}: {why}" for name, why in found.unlabelled.items()]
+        print_notes(found.notes + (listed("Left out", reasons) if reasons else []))
+        print(f"Created a project for {len(found.classes):,} classes. Next:")
     print(f"  cd {shlex.quote(str(folder))} && dvc repro")
+
+
+@app.command()
+def import_images() -> None:
+    """Make your folder's images the ones in use, whichever version is checked out."""
+    from whosthat.pipeline import versions
+    from whosthat.pipeline.repository import default_pipeline
+
+    print(f"Took {versions.import_images(default_pipeline()):,} files. Now run `dvc repro`.")
+
+
+@app.command()
+def export_images(
+    folder: Annotated[Path, typer.Argument(help="A new folder.")],
+    rev: Annotated[
+        str | None, typer.Option(help="A commit.  [default: the working folder]")
+    ] = None,
+) -> None:
+    """Write a version's original files out as a folder."""
+    from whosthat.pipeline import versions
+    from whosthat.pipeline.repository import default_pipeline
+
+    print(f"Wrote {versions.export_images(default_pipeline(), folder, rev):,} files to {folder}.")
+
+
+@app.command()
+def diff(
+    old: Annotated[str, typer.Argument(metavar="REV", help="A commit, tag or experiment.")],
+    new: Annotated[
+        str | None, typer.Argument(metavar="[REV]", help="By default, the working folder.")
+    ] = None,
+    json: JsonObject = False,
+) -> None:
+    """List the images that changed, and compare the two models on the test images of both."""
+    from whosthat.pipeline.diff import print_diff
+    from whosthat.pipeline.repository import default_pipeline
+
+    print_diff(default_pipeline(), old, new, json)
 
 
 @app.command()

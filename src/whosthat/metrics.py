@@ -64,6 +64,13 @@ def wilson(share: float, count: int) -> tuple[float, float]:
     return (share + weight / 2 - reach) / (1 + weight), (share + weight / 2 + reach) / (1 + weight)
 
 
+def paired_interval(gained: int, lost: int, count: int) -> tuple[float, float]:
+    """95% interval of the difference of two accuracies on the same images (Agresti and Min)."""
+    count, gain = count + 2, (gained - lost) / (count + 2)
+    reach = 1.96 * (((gained + lost + 1) / count - gain**2) / count) ** 0.5
+    return max(-1, gain - reach), min(1, gain + reach)
+
+
 def group_interval(
     hits: np.ndarray, labels: np.ndarray, groups: np.ndarray, resamples: int, seed: int
 ) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from whosthat.config.params import Params, load_params
 from whosthat.errors import WhosthatError, reporting_failures
 from whosthat.fingerprint import PARAMS, fingerprint
 from whosthat.pipeline.definition import UPGRADE, refresh_definition
-from whosthat.storage import atomic_write, digest_of
+from whosthat.storage import atomic_write, sha256_of
 from whosthat.workspace import Workspace
 
 # A stage `SECTION-NAME` without an entry of its own runs that of `NAME`, on its section.
@@ -40,6 +40,7 @@ ENTRIES = {
     "trials-split": "data.validate:split_trial",
     "trials-enrol": "deploy.few_shot:measure_enrolment",
     "trials-tables": "evaluation.compare:write_table",
+    "colour-originals": "data.originals:store_originals",
     "colour-pictures": "data.pictures:store_pictures",
     "colour-duplicates": "audit.groups:group_duplicates",
     "colour-split": "data.split:split_colour",
@@ -78,14 +79,6 @@ def _fingerprint_of(workspace: Workspace, entry: str) -> str:
     return f"{ENTRIES[entry]}\n{code}"
 
 
-def _images_digest(folder: Path) -> str:
-    """DVC could hash the images itself, but it does not look into linked folders."""
-    from whosthat.data.folders import files_in
-
-    facts = {name: path.stat() for name, path in files_in(folder).items() if path.exists()}
-    return digest_of({name: [file.st_size, file.st_mtime_ns] for name, file in facts.items()})
-
-
 def write_fingerprints(workspace: Workspace, params: Params) -> None:
     if refresh_definition(workspace, params):
         raise WhosthatError(
@@ -94,8 +87,12 @@ def write_fingerprints(workspace: Workspace, params: Params) -> None:
         )
     used = set(re.findall(r"\.fingerprints/([\w-]+)", workspace.definition.read_text("utf-8")))
     texts = {entry: _fingerprint_of(workspace, entry) for entry in used & ENTRIES.keys()}
-    if "images" in used and params.image_folder:
-        texts["images"] = _images_digest(workspace.root / params.image_folder) + "\n"
+    if params.colour and params.image_folder:
+        from whosthat.data.originals import follow_folder
+
+        follow_folder(workspace, params.colour.pictures)
+        listing = workspace.exclusions  # DVC cannot depend on a file that may be absent
+        texts["exclusions"] = f"{sha256_of(listing) if listing.exists() else 'none'}\n"
     for name, text in texts.items():
         if _stored_fingerprint(workspace, name) != text:
             with atomic_write(workspace.fingerprint(name)) as (draft,):

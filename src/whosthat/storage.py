@@ -25,6 +25,7 @@ FORMAT_VERSIONS = {
     "duplicates": 1,
     "sides": 1,
     "bundle": 1,
+    "folder": 1,
 }
 OLDEST_VERSIONS = {"checkpoint": 3, "onnx": 3}  # earlier ones were never released
 INDEX = "index.json"

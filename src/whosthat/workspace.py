@@ -38,6 +38,10 @@ class Workspace:
     def definition(self) -> Path:
         return self.root / "dvc.yaml"
 
+    @property
+    def exclusions(self) -> Path:
+        return self.root / "exclude.txt"
+
     def data(self, name: str) -> Path:
         return self._own("data") / name
 

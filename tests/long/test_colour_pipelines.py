@@ -30,7 +30,7 @@ def test_the_photo_study_runs_from_a_mirror_beside_a_default_that_has_both_tasks
     runs = study["colour"]["train"]
     study["colour"]["train"] = {
         "study": runs["study"] | {"size": 28, "epochs": 3, "processes": 2},
-        "dinov2": runs["dinov2"] | {"size": 28, "epochs": 1},
+        "siglip2": runs["siglip2"] | {"size": 32, "names": ["{}"]},
     }
     (project / "pipelines/photos").mkdir(parents=True)
     YAML().dump(study, project / "pipelines/photos/params.yaml")

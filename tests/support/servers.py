@@ -30,7 +30,7 @@ def wait_until(condition, seconds=120):
 
 
 @contextmanager
-def serving(project, port, *command):
+def serving(project, port, *command, probe=""):
     """Yields the address, and a function that kills the server early."""
     process = project.start(*command, stdout=subprocess.DEVNULL)
     address = f"http://127.0.0.1:{port}"
@@ -38,7 +38,7 @@ def serving(project, port, *command):
     def answers():
         assert process.poll() is None, f"{command} has exited"
         try:
-            return get(address) is not None
+            return get(address + probe) is not None
         except OSError:
             return False
 

@@ -1,13 +1,16 @@
 """Duplicates, leaks and label conflicts in a folder of images. The folder is only read."""
 
 import hashlib
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from whosthat.audit.groups import find_copies
 from whosthat.audit.signatures import Signature, signature_of
-from whosthat.data.folders import Place, files_in, places_of, read_file
+from whosthat.config.data import LabelSettings
+from whosthat.data.folders import Place, read_file
+from whosthat.data.labels import NO_FOLDER, labelled_folder
 from whosthat.errors import WhosthatError
 from whosthat.imaging.decode import UnreadableImage
 from whosthat.imaging.preprocess import picture_of
@@ -46,13 +49,17 @@ class Group:
 @dataclass(frozen=True)
 class Findings:
     images: int
+    classes: list[str]
     splits: list[str]
     groups: list[Group]
+    subject_leaks: list[Group]  # the user's own groups that are in several splits
     unreadable: dict[str, str]
+    unlabelled: dict[str, str]
+    notes: list[str]
 
     @property
     def leaks(self) -> list[Group]:
-        return [group for group in self.groups if group.leaks]
+        return [group for group in self.groups if group.leaks] + self.subject_leaks
 
     @property
     def label_conflicts(self) -> list[Group]:
@@ -61,10 +68,12 @@ class Findings:
     def as_json(self) -> dict[str, Any]:
         return {
             "images": self.images,
+            "classes": self.classes,
             "groups": [group.paths for group in self.groups],
             "leaks": [group.paths for group in self.leaks],
             "label_conflicts": [group.paths for group in self.label_conflicts],
             "unreadable": [{"path": path, "reason": why} for path, why in self.unreadable.items()],
+            "unlabelled": [{"path": path, "reason": why} for path, why in self.unlabelled.items()],
         }
 
 
@@ -76,12 +85,13 @@ def _examined(path: Path) -> tuple[str, Signature] | str:
         return str(error)
 
 
-def examine(folder: Path) -> Findings:
-    if not (files := files_in(folder)):
+def examine(folder: Path, settings: LabelSettings) -> Findings:
+    files, labels = labelled_folder(folder, settings)
+    if not files:
         raise WhosthatError(f"{folder} holds no files.")
     outcomes = track(parallel_map(_examined, files.values()), len(files), "Reading images")
     members, signatures, unreadable = [], [], {}
-    for path, place, outcome in zip(files, places_of(list(files)), outcomes, strict=True):
+    for (path, place), outcome in zip(labels.places.items(), outcomes, strict=True):
         if isinstance(outcome, str):
             unreadable[path] = outcome
         else:
@@ -89,4 +99,20 @@ def examine(folder: Path) -> Findings:
             signatures.append(outcome[1])
     groups = [Group([members[row] for row in rows]) for rows in find_copies(signatures) if rows[1:]]
     splits = sorted({member.place.split for member in members if member.place.split})
-    return Findings(len(members), splits, groups, unreadable)
+    subjects = defaultdict(list)
+    for member in (member for member in members if member.place.subject):
+        subjects[member.place.subject].append(member)
+    return Findings(
+        images=len(members),
+        classes=sorted({member.place.label for member in members if member.place.label}),
+        splits=splits,
+        groups=groups,
+        subject_leaks=[group for group in map(Group, subjects.values()) if group.leaks],
+        unreadable=unreadable,
+        unlabelled={  # a folder without any labels is audited for its copies alone
+            path: why
+            for path, why in labels.unlabelled.items()
+            if path not in unreadable and (labels.classes or why != NO_FOLDER)
+        },
+        notes=labels.notes,
+    )

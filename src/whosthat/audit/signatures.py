@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass
+from typing import Self
 
 import cv2
 import numpy as np
@@ -27,6 +28,17 @@ class Signature:
     layouts: np.ndarray  # (3, 128) bytes: descriptors of the whole frame and of its middle
     detail: float
     grain: float  # thumbnail pixels to each of the picture's own, and at least 1
+
+    def as_arrays(self) -> dict[str, np.ndarray]:
+        arrays = {name: getattr(self, name) for name in ("points", "descriptors", "layouts")}
+        thumbnail = np.frombuffer(self.thumbnail, np.uint8)
+        return arrays | {"thumbnail": thumbnail, "measures": np.array([self.detail, self.grain])}
+
+    @classmethod
+    def from_arrays(cls, pixel_hash: str, arrays: dict[str, np.ndarray]) -> Self:
+        points, descriptors, layouts, thumbnail, (detail, grain) = arrays.values()
+        jpeg = thumbnail.tobytes()
+        return cls(pixel_hash, jpeg, points, descriptors, layouts, float(detail), float(grain))
 
 
 def _rooted(histograms: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Parameters of the stages up to the gate."""
 
+import re
 from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -74,7 +75,28 @@ class SplitSettings(Section):
     validation_share: float = Field(gt=0, lt=1)
 
 
-class PictureSettings(Section):
+class LabelSettings(Section):
+    """By default a folder's own tables are found, and their columns are told by name."""
+
+    labels: str | None = Field(default=None, min_length=1)  # a table, anywhere
+    label_column: str | None = None
+    group_column: str | None = None
+    group_pattern: str | None = None  # searched for in each path; its first bracket is the group
+
+    @field_validator("group_pattern")
+    @classmethod
+    def _compiles(cls, pattern: str | None) -> str | None:
+        try:
+            re.compile(pattern or "")
+        except re.error as error:
+            raise ValueError(f"must be a regular expression ({error})") from error
+        return pattern
+
+
+BY_DEFAULT = LabelSettings()
+
+
+class PictureSettings(LabelSettings):
     images: str = Field(min_length=1)  # RAW, or a folder of class folders
     size: int = Field(ge=32, le=1024)
     extra_sources: list[Name] = Field(default_factory=list)

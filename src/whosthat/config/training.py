@@ -159,7 +159,7 @@ class Recipe(Section):
                 "`frozen: false` trains all of it"
             )
         # Beside `tune_blocks: 0`, such keys are plainly waiting for another value of it.
-        idle = sorted(TRAINING_KEYS & self.model_fields_set)
+        idle = sorted((TRAINING_KEYS - {"processes"}) & self.model_fields_set)
         is_plain = self.model == "dinov2" or "tune_blocks" in self.model_fields_set
         if self.frozen and idle and not is_plain:
             raise ValueError(

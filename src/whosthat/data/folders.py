@@ -4,7 +4,7 @@ import mimetypes
 import os
 import re
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +14,8 @@ from whosthat.imaging.decode import UnreadableImage
 
 FILE_LIMIT = 2**30
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "icon\r", "@eadir", "$recycle.bin"}
+LITTER |= {".ipynb_checkpoints", ".appledouble", ".thumbnails", ".@__thumb"}
+HIDDEN = "a folder whose name starts with a dot is skipped; to use its images, rename it"
 Folder = tuple[str, ...]
 SPLIT_NAME = re.compile(
     r"(?P<prefix>.*?[_ -])??(?:(?P<train>train(?:ing)?)"
@@ -23,24 +25,39 @@ SPLIT_NAME = re.compile(
 )
 
 
-def _walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
+def _holds_images(folder: Path) -> bool:
+    kinds = (mimetypes.guess_type(file.name)[0] or "" for file in folder.glob("[!.]*"))
+    return any(kind.startswith("image/") for kind in kinds)
+
+
+def _walk(folder: Path, ancestors: frozenset[Path], hidden: list[Path]) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
-        if path.name.startswith(".") or path.name.lower() in LITTER:
+        if path.name.lower() in LITTER:
             continue
-        if not (path.is_dir() and os.access(path, os.R_OK | os.X_OK)):
+        if path.name.startswith("."):
+            hidden += [path] if _holds_images(path) else []
+        elif not (path.is_dir() and os.access(path, os.R_OK | os.X_OK)):
             yield path
         elif (real := path.resolve()) not in ancestors:  # a link may lead back up
-            yield from _walk(path, ancestors | {real})
+            yield from _walk(path, ancestors | {real}, hidden)
 
 
-def files_in(folder: Path) -> dict[str, Path]:
-    """Every file that may be an image, by its path inside the folder."""
+def files_in(folder: Path, passed_over: dict[str, str] | None = None) -> dict[str, Path]:
+    """Every file that may be an image, by its path inside the folder.
+
+    A hidden folder of images may be meant as a class, so `passed_over` gets it, with the reason.
+    """
     if not folder.is_dir():
         raise WhosthatError(f"{folder} is not a folder.")
-    return {
-        os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace"): path
-        for path in _walk(folder, frozenset([folder.resolve()]))
-    }
+
+    def name_of(path: Path) -> str:
+        return os.fsencode(path.relative_to(folder).as_posix()).decode(errors="backslashreplace")
+
+    hidden: list[Path] = []
+    files = {name_of(path): path for path in _walk(folder, frozenset([folder.resolve()]), hidden)}
+    if passed_over is not None:
+        passed_over |= dict.fromkeys(map(name_of, hidden), HIDDEN)
+    return files
 
 
 def files_under(paths: Iterable[Path]) -> Iterator[Path]:
@@ -71,6 +88,7 @@ def read_file(path: Path) -> bytes:
 class Place:
     label: str | None
     split: str | None
+    subject: str | None = None  # the user's own group: a patient, an object or a clip
 
 
 class _Tree:
@@ -140,14 +158,30 @@ def _class_parents(tree: _Tree, splits: dict[Folder, str]) -> list[Folder]:
     return [tree.unwrapped(split, classes) for split in splits]
 
 
-def _may_be_image(name: str) -> bool:
+def _spellings(tree: _Tree, parents: set[Folder]) -> dict[str, str]:
+    """`Cat` in one split is `cat` in another. Side by side, `a` and `A` are two classes."""
+    siblings = [{name.strip() for name in tree.children.get(parent, ())} for parent in parents]
+    twins = {k for names in siblings for k, n in Counter(map(str.casefold, names)).items() if n > 1}
+    names = sorted(set().union(*siblings), reverse=True)
+    first = {name.casefold(): name for name in names}
+    return {name: first[name.casefold()] for name in names if name.casefold() not in twins}
+
+
+def _unlabelled_splits(places: set[Place]) -> set[str]:
+    """Those that share no class with training, as `test/unknown` and `val/images` do."""
+    trained = {place.label for place in places if place.split == "train"} - {None}
+    labelled = {place.split for place in places if place.label in trained}
+    return {"validation", "test"} - labelled if trained else set()
+
+
+def may_be_image(name: str) -> bool:
     return (mimetypes.guess_type(name.rpartition("/")[2])[0] or "image/").startswith("image/")
 
 
 def places_of(names: list[str]) -> list[Place]:
     """Labels, notes and the like get a place too, but have no say in the layout."""
     folders = [tuple(unicodedata.normalize("NFC", name).split("/")[:-1]) for name in names]
-    deciding = {folder for folder, name in zip(folders, names, strict=True) if _may_be_image(name)}
+    deciding = {folder for folder, name in zip(folders, names, strict=True) if may_be_image(name)}
     tree = _Tree(deciding or set(folders))
     splits = _split_folders(tree)
     parents, found = set(_class_parents(tree, splits)), {}
@@ -155,10 +189,11 @@ def places_of(names: list[str]) -> list[Place]:
         above = [folder[:depth] for depth in range(len(folder) + 1)]
         label = next((folder[len(each)].strip() for each in above[:-1] if each in parents), None)
         found[folder] = label, next((splits[each] for each in above if each in splits), None)
-    labels = sorted({label for label, _ in found.values() if label}, reverse=True)
-    spellings = {label.casefold(): label for label in labels}
+    spellings = _spellings(tree, parents)
     places = {
-        folder: Place(spellings[label.casefold()] if label else None, role)
+        folder: Place(spellings.get(label, label) if label else None, role)
         for folder, (label, role) in found.items()
     }
+    unlabelled = _unlabelled_splits({places[folder] for folder in deciding})
+    places |= {f: Place(None, p.split) for f, p in places.items() if p.split in unlabelled}
     return [places[folder] for folder in folders]

@@ -5,10 +5,13 @@ of an old picture would rename its group.
 """
 
 from collections import Counter
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from scipy.cluster.hierarchy import DisjointSet
 
 from whosthat.config.data import COPIED, PictureSplit
 from whosthat.data.dataset import SPLITS, UNUSED, split_table, stable_hash
@@ -106,13 +109,28 @@ def write_splits(path: Path, splits: dict[str, str], settings: PictureSplit) -> 
     write_document(path, "sides", {"draw": settings.model_dump(include=DRAW), **lists})
 
 
+def with_subjects(groups: pd.Series, subjects: pd.Series) -> pd.Series:
+    """Groups of copies, joined wherever they share one of the user's own groups."""
+    joined = DisjointSet(groups)
+    for own in groups.groupby(subjects).unique():
+        for group in own[1:]:
+            joined.merge(own[0], group)
+    return groups.groupby(groups.map(joined.__getitem__)).transform("min")
+
+
 def _refuse_leaks(pictures: pd.DataFrame) -> None:
     crossing = pictures[pictures.groupby("group")["given"].transform("nunique") > 1]
     lines = ["  " + "  =  ".join(files) for _, files in crossing.groupby("group")["id"]]
     if lines:
         more = [f"  and {len(lines) - LEAKS_LISTED:,} more"] if len(lines) > LEAKS_LISTED else []
         raise WhosthatError(
-            "\n".join(["these pictures are in more than one split:", *lines[:LEAKS_LISTED], *more])
+            "\n".join(
+                [
+                    "these copies, or pictures of one group, are in several splits:",
+                    *lines[:LEAKS_LISTED],
+                    *more,
+                ]
+            )
             + "\n`whosthat audit FOLDER` shows them split by split. To keep all copies of each in "
             "one split, without moving files, set `colour.split.leaks: repair` in params.yaml."
         )
@@ -129,6 +147,8 @@ def split_pictures(
     manifest: pd.DataFrame, groups: pd.Series, splits: dict[str, str], settings: PictureSplit
 ) -> pd.DataFrame:
     """A row for each picture, and then one for each copy. Enters what it decides in `splits`."""
+    if "subject" in manifest:
+        groups = with_subjects(groups, manifest["subject"])
     pictures = manifest.assign(group=groups)
     if settings.leaks == "stop":
         _refuse_leaks(pictures)
@@ -151,11 +171,19 @@ def split_pictures(
     return split_table(pd.concat([images, _copies(images, settings)], ignore_index=True))
 
 
-def summarise_pictures(images: pd.DataFrame, manifest: pd.DataFrame) -> dict[str, Any]:
+def summarise_pictures(
+    images: pd.DataFrame, manifest: pd.DataFrame, copies: pd.Series
+) -> dict[str, Any]:
+    """`copies` has the groups as they were before the user's own joined them."""
     own, extra = (images[images["role"] == role] for role in ("original", "extra"))
-    groups = own.groupby("group")["label"].agg(["size", "nunique"])
+    groups = own.groupby(copies)["label"].agg(["size", "nunique"])
+    conflicts = own[own.groupby(copies)["label"].transform("nunique") > 1]
     counts = pd.crosstab(own["label"], own["split"]).reindex(columns=SPLITS, fill_value=0)
     given = manifest["given"].reindex(own.index)
+    drawn = [split for split in SPLITS if split not in set(given)]
+    is_small = own.groupby("label")["group"].nunique() < GROUPS_FOR_BOTH
+    is_small &= (counts[drawn] == 0).any(axis=1)
+    absent = (counts[~is_small] == 0).stack().loc[lambda is_absent: is_absent].index
     return {
         "pictures": len(own),
         "classes": len(counts),
@@ -167,10 +195,14 @@ def summarise_pictures(images: pd.DataFrame, manifest: pd.DataFrame) -> dict[str
             split: {"images": int(counts[split].sum()), "classes": int((counts[split] > 0).sum())}
             for split in SPLITS
         },
+        "label_conflicts": conflicts.groupby(copies)["id"].agg(list).tolist(),
         "copied_leaked": int((images["role"] == COPIED).sum()),
         "extra": {"train": int((extra["split"] == "train").sum()), "all": len(extra)},
         "moved_to_repair_leaks": own.loc[
             given.isin(SPLITS[1:]) & (given != own["split"]), "id"
         ].tolist(),
-        "too_small_to_split": counts.index[(counts == 0).any(axis=1)].tolist(),
+        "too_small_to_split": counts.index[is_small].tolist(),
+        "absent": {
+            label: [split for _, split in of] for label, of in groupby(absent, itemgetter(0))
+        },
     }

@@ -1,61 +1,70 @@
-"""Files to stored colour pictures: from the ingested sources, or from a user's folder."""
+"""Files to stored colour pictures: from the ingested sources, or from a user's originals."""
 
 from __future__ import annotations
 
 import hashlib
 import io
+import re
 from collections.abc import Iterator
+from fnmatch import translate
 from functools import partial
+from itertools import compress, islice
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
+from whosthat.cache import FeatureCache
 from whosthat.config.data import RAW, PictureSettings
 from whosthat.config.params import ColourParams
-from whosthat.data.folders import files_in, places_of, read_file
-from whosthat.data.shards import Item, Shards, write_shards
+from whosthat.data.labels import read_labels, table_name
+from whosthat.data.shards import ItemOrHash, Shards, sound_shards, update_shards
 from whosthat.data.species import with_region
-from whosthat.errors import WhosthatError
+from whosthat.data.tables import FileIndex, text_of
+from whosthat.errors import WhosthatError, printable
+from whosthat.fingerprint import fingerprint
 from whosthat.imaging.decode import UnreadableImage
 from whosthat.imaging.preprocess import picture_of, pixel_hash
 from whosthat.storage import atomic_write, write_csv
 from whosthat.system import parallel_map, track
 from whosthat.workspace import Workspace
 
-Rejections = list[dict[str, str]]
+Rejections = dict[str, str]  # the reason, by file
+Decoded = dict[str, list[str]]  # by a file's SHA-256: the hash of its pixels, and that of its PNG
 REJECTIONS_SHOWN = 10
 
 
-def _stored(image_size: int, file: Path | bytes) -> tuple[dict[str, Any], bytes] | str:
-    """The picture as a PNG file, or the reason why there is none."""
+def _stored(image_size: int, content: bytes) -> tuple[str, bytes] | str:
+    """The picture's hash and its PNG file, or the reason why there is none."""
     try:
-        content = read_file(file) if isinstance(file, Path) else file
         picture = picture_of(content, image_size)
     except UnreadableImage as error:
         return str(error)
     png = io.BytesIO()
     picture.save(png, "PNG", compress_level=1, icc_profile=None)
-    hashes = {"file_sha256": hashlib.sha256(content).hexdigest(), "pixel_hash": pixel_hash(picture)}
-    return {"bound": image_size, **hashes}, png.getvalue()
+    return pixel_hash(picture), png.getvalue()
 
 
 def _pictures(
-    rows: list[dict[str, Any]], files: Iterator[Path | bytes], image_size: int, rejected: Rejections
-) -> Iterator[Item]:
-    outcomes = track(
-        parallel_map(partial(_stored, image_size), files), len(rows), "Reading pictures"
-    )
-    for row, outcome in zip(rows, outcomes, strict=True):
-        if isinstance(outcome, str):
-            rejected.append({"file": row["id"], "reason": outcome})
+    files: Shards, table: pd.DataFrame, size: int, rejected: Rejections, decoded: Decoded
+) -> Iterator[ItemOrHash]:
+    """For the files in the table's index. Those that `decoded` lacks are decoded, and entered."""
+    table = table.assign(bound=size, file_sha256=files.manifest["sha256"])
+    is_new = ~table["file_sha256"].isin(list(decoded))
+    wanted = files.manifest.index.isin(table.index[is_new])
+    contents = compress(files, wanted) if wanted.any() else iter(())
+    outcomes = track(parallel_map(partial(_stored, size), contents), wanted.sum(), "Decoding")
+    for row, new in zip(table.to_dict("records"), is_new, strict=True):
+        if not new:
+            pixels, stored = decoded[row["file_sha256"]]
+            yield row | {"pixel_hash": pixels}, stored
+        elif isinstance(outcome := next(outcomes), str):
+            rejected[row["id"]] = outcome
         else:
-            yield row | outcome[0], outcome[1]
+            decoded[row["file_sha256"]] = [outcome[0], hashlib.sha256(outcome[1]).hexdigest()]
+            yield row | {"pixel_hash": outcome[0]}, outcome[1]
 
 
-def pictures_of_sources(
-    raw: Shards, settings: PictureSettings, rejected: Rejections
-) -> Iterator[Item]:
+def _rows_of_sources(raw: Shards, settings: PictureSettings) -> pd.DataFrame:
     """An extra source adds no class of its own."""
     files = raw.manifest
     table = files[["id", "species", "credit"]].assign(
@@ -63,22 +72,46 @@ def pictures_of_sources(
         given=None,
         extra=files["source"].isin(settings.extra_sources),
     )
-    wanted = table["label"].isin(table.loc[~table["extra"], "label"])
-    contents = (content for content, keep in zip(raw, wanted, strict=True) if keep)
-    return _pictures(table[wanted].to_dict("records"), contents, settings.size, rejected)
+    return table[table["label"].isin(table.loc[~table["extra"], "label"])]
 
 
-def pictures_of_folder(folder: Path, image_size: int, rejected: Rejections) -> Iterator[Item]:
-    files = files_in(folder)
-    places = dict(zip(files, places_of(list(files)), strict=True))
-    rows: list[dict[str, Any]] = []
-    for name, place in places.items():
-        if place.label is None:
-            rejected.append({"file": name, "reason": "it is in no class folder"})
-        else:
-            row = {"id": name, "species": 0, "credit": "", "label": place.label}
-            rows.append(row | {"given": place.split, "extra": False})
-    return _pictures(rows, (files[row["id"]] for row in rows), image_size, rejected)
+def _excluded(names: list[str], listing: Path) -> set[str]:
+    """Each line is a file, a folder or a pattern with `*`, as seen from the folder of images."""
+    lines = map(str.strip, text_of(listing.read_bytes()).splitlines()) if listing.exists() else ()
+    wanted = [line.strip('"') for line in lines if line and not line.startswith("#")]
+    index, excluded = FileIndex(names if wanted else ()), set[str]()
+    for line in wanted:
+        pattern = line.replace("\\", "/").removeprefix("./").strip("/").casefold()
+        matches = re.compile(f"{translate(pattern)}|{translate(f'{pattern}/*')}").match
+        if not (found := index.find(line) or [name for name in names if matches(name.casefold())]):
+            print(f"{listing.name}: no file is {printable(line)}")
+        excluded.update(found)
+    return excluded
+
+
+def _rows_of_folder(
+    originals: Shards, settings: PictureSettings, listing: Path, rejected: Rejections
+) -> pd.DataFrame:
+    rows = {name: row for row, name in enumerate(originals.manifest["id"])}
+    table = table_name(settings.images, settings.labels)
+    if table and table not in rows:
+        raise WhosthatError(
+            f"this version of the images has no {settings.labels}. Run `whosthat import-images`."
+        )
+    labels = read_labels(rows, lambda name: originals.item(rows[name]).tobytes(), settings, table)
+    print(*(f"{printable(note)}\n" for note in labels.notes), sep="", end="")
+    rejected |= originals.facts["skipped"] | labels.unlabelled
+    rejected |= dict.fromkeys(
+        sorted(_excluded([*labels.places], listing)), f"{listing.name} has it"
+    )
+    places = {name: place for name, place in labels.places.items() if name not in rejected}
+    columns = {"id": list(places), "species": 0, "credit": "", "extra": False}
+    found = pd.DataFrame(columns, index=[rows[name] for name in places]).assign(
+        label=[place.label for place in places.values()],
+        given=[place.split for place in places.values()],
+    )
+    subjects = [place.subject for place in places.values()]
+    return found.assign(subject=subjects) if any(subjects) else found
 
 
 def require_classes(manifest: pd.DataFrame) -> None:
@@ -89,21 +122,39 @@ def require_classes(manifest: pd.DataFrame) -> None:
         )
 
 
+def _store(
+    workspace: Workspace, settings: PictureSettings, draft: Path, rejected: Rejections
+) -> pd.DataFrame:
+    if settings.images == RAW:
+        raw = Shards(workspace.root / RAW)
+        table = _rows_of_sources(raw, settings)
+        return update_shards(draft, None, _pictures(raw, table, settings.size, rejected, {}))
+    originals, earlier = (
+        Shards(workspace.data("originals")),
+        sound_shards(workspace.data("pictures")),
+    )
+    table = _rows_of_folder(originals, settings, workspace.exclusions, rejected)
+    cache = FeatureCache(workspace.features, fingerprint(__name__), settings.size)
+    held = set(earlier.manifest["sha256"] if earlier else ())
+    decoded = {
+        k: hashes for k, hashes in cache.recall(workspace.pipeline).items() if hashes[1] in held
+    }
+    pictures = _pictures(originals, table, settings.size, rejected, decoded)
+    manifest = update_shards(draft, earlier, pictures)
+    cache.remember(workspace.pipeline, decoded)
+    return manifest
+
+
 def store_pictures(workspace: Workspace, params: ColourParams) -> None:
     """Decode each image once, and store it upright, opaque and no larger than any run needs."""
-    settings, rejected = params.pictures, list[dict[str, str]]()
-    images, listing = workspace.root / settings.images, workspace.result("left_out.csv")
-    if settings.images == RAW:
-        pictures = pictures_of_sources(Shards(images), settings, rejected)
-    else:
-        pictures = pictures_of_folder(images, settings.size, rejected)
+    listing, rejected = workspace.result("left_out.csv"), Rejections()
     with atomic_write(workspace.data("pictures"), listing) as (folder, draft):
         try:
-            require_classes(manifest := write_shards(folder, pictures))
+            require_classes(manifest := _store(workspace, params.pictures, folder, rejected))
         finally:  # if too little was left, these say why
-            for entry in rejected[:REJECTIONS_SHOWN]:
-                print(f"Left out {entry['file']}: {entry['reason']}")
-        write_csv(draft, pd.DataFrame(rejected, columns=["file", "reason"]))
+            for name, reason in islice(rejected.items(), REJECTIONS_SHOWN):
+                print(f"Left out {printable(name)}: {printable(reason)}")
+        write_csv(draft, pd.DataFrame(rejected.items(), columns=["file", "reason"]))
     print(
         f"Kept {len(manifest):,} pictures in {manifest['label'].nunique():,} classes; "
         f"{listing.relative_to(workspace.root)} lists {len(rejected)} other files."

@@ -132,6 +132,7 @@ class Gate:
             originals = originals.join(measure_outlines(self.dataset, settings))
         else:
             originals = originals.assign(group=self.groups, iou=np.nan)
+            originals["subject"] = manifest.get("subject")
         if self.barred is not None:
             originals["barred"] = self.barred
         role = np.where(manifest.get("extra", False), "extra", "original")
@@ -173,6 +174,9 @@ class Gate:
         table["splits_of_group"] = np.maximum(
             _spread(splits, table["stored_group"]), _spread(splits, table["group"])
         )
+        if self.dataset.colour:
+            subjects = table["stored_subject"]
+            table["splits_of_subject"] = _spread(splits, subjects).where(subjects.notna())
         noisy_splits = table["split"].where(is_noisy & splits.notna())
         table["splits_of_instance"] = np.maximum(
             _spread(noisy_splits, table["stored_instance"]),
@@ -214,6 +218,9 @@ class Gate:
         require("hashes", f"no {self._hash} hash is in two splits", "splits_of_hash", max_value=1)
         require("groups", "no group is null, or in two splits", "splits_of_group", max_value=1)
         require("classes", "every class is in training", "training_images", min_value=1)
+        if "subject" in self.dataset.originals.manifest:
+            meaning = "no group of your own, such as a patient, is in two splits"
+            require("subjects", meaning, "splits_of_subject", max_value=1)
         is_declared = COPIED in getattr(self.settings, "leaked_tests", [])
         if self.dataset.colour:
             meaning = "a test of copied training images is named in colour.split.leaked_tests"

@@ -43,7 +43,7 @@ class Enroller:
                 "The default models can; `make repro` makes them."
             )
         made = {name for node in proto.graph.node for name in node.output}
-        wanted = ["prototype"] if "prototype" in made else ["embedding", "reference"]
+        wanted = ["prototype", "exemplar"] if "prototype" in made else ["embedding", "reference"]
         self._names = [name for name in wanted if name in made]
         del proto.graph.output[:]
         proto.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, self._names))
@@ -55,7 +55,8 @@ class Enroller:
         found = [self._session.run(None, {INPUT: to_input(one[None])}) for one in pixels]
         made = dict(zip(self._names, map(np.concatenate, zip(*found, strict=True)), strict=True))
         if "prototype" in made:
-            return {"prototypes": made["prototype"].mean(axis=0, keepdims=True)}
+            rows = {"prototypes": made["prototype"].mean(axis=0, keepdims=True)}
+            return rows | {"exemplars": made["exemplar"]} if "exemplar" in made else rows
         mean = made["embedding"].mean(axis=0, keepdims=True)
         rows = {"prototypes": strength * mean / np.linalg.norm(mean)}
         if "reference" in made:

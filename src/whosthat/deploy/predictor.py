@@ -69,10 +69,11 @@ class Answer:
     reason: str | None  # why it is not sure
     guesses: list[Guess]
     seen: np.ndarray = field(repr=False, compare=False)  # the pixels that the model was given
-    logit: float = field(repr=False, compare=False)  # of the best guess, over the temperature
+    # How far the best logit is above the file's floor, if it has one. Below 0, nothing is like it.
+    margin: float | None = field(repr=False, compare=False)
 
     def as_json(self) -> dict[str, Any]:
-        facts = {key: value for key, value in vars(self).items() if key not in ("seen", "logit")}
+        facts = {key: value for key, value in vars(self).items() if key not in ("seen", "margin")}
         return facts | {"guesses": [asdict(guess) for guess in self.guesses]}
 
 
@@ -89,21 +90,16 @@ class OnnxClassifier:
             else str(path)
         )
 
-    def recognises(self, answer: Answer) -> bool | None:
-        """Whether the picture is of its kind, even if the class is in doubt. Some cannot tell."""
-        lowest = self.card.get("lowest_logit")
-        return None if lowest is None else answer.logit > lowest
-
     def _reason(
-        self, pixels: np.ndarray, best: int, probability: float, logit: float
+        self, pixels: np.ndarray, best: int, probability: float, margin: float | None
     ) -> str | None:
-        limits, lowest = self.card["sure_above"], self.card.get("lowest_logit")
+        limits = self.card["sure_above"]
         if np.ptp(pixels, axis=(0, 1)).max() < 8:
             return "the picture is blank"
         if not limits:
             return "this file has no thresholds"
-        if lowest is not None and logit <= lowest:
-            return "the picture resembles no species closely"
+        if margin is not None and margin <= 0:
+            return f"the picture resembles no {'species' if self.species else 'class'} closely"
         if probability > limits[best]:
             return None
         if limits[best] >= 1:
@@ -122,17 +118,15 @@ class OnnxClassifier:
     def answer(self, pixels: np.ndarray, top: int, logits: np.ndarray | None = None) -> Answer:
         """`logits` may be given, such as the mean over several cuts of one figure."""
         card, logits = self.card, self.logits(pixels[None])[0] if logits is None else logits
-        (shares,), logit = (
-            self.probabilities(logits[None]),
-            float(logits.max() / card["temperature"]),
-        )
+        (shares,), floor = self.probabilities(logits[None]), card.get("lowest_logit")
+        margin = None if floor is None else float(logits.max() / card["temperature"] - floor)
         guesses = [
             Guess(card["labels"][row], card["numbers"][row], round(float(shares[row]), 4))
             for row in np.argsort(-shares, kind="stable")[:top]
         ]
-        reason = self._reason(pixels, shares.argmax(), shares.max(), logit)
+        reason = self._reason(pixels, shares.argmax(), shares.max(), margin)
         return Answer(
-            self._name, self.kind, len(shares), not reason, reason, guesses, pixels, logit
+            self._name, self.kind, len(shares), not reason, reason, guesses, pixels, margin
         )
 
 

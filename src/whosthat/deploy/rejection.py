@@ -21,6 +21,7 @@ OOD_ABOVE, SURE_OF_OOD = 0.05, 0.03
 NOISY_IMAGES = 600
 LOOKALIKES = 2  # so many of them, taken for one class, raise its threshold
 UNUSUAL = 0.05  # without such images, the share of right answers that counts as unusual
+UNFAMILIAR, ROOM = 0.02, 4  # and the share of validation pictures that counts as far from training
 
 
 def _ood_images(dataset: Dataset) -> np.ndarray:
@@ -38,6 +39,12 @@ def _lowest_logit(logits: np.ndarray, is_confident: np.ndarray, colour: bool) ->
         return round(float(np.quantile(logits, 1 - OOD_ABOVE)), 4)
     passing = np.where(is_confident, logits, np.median(logits))
     return round(float(np.quantile(passing, 1 - SURE_OF_OOD)), 4)
+
+
+def _familiar_floor(nearness: np.ndarray) -> float:
+    """A few validation pictures show little of how far one may lie, so they get more room."""
+    floor = np.quantile(nearness, UNFAMILIAR)
+    return round(float(floor - ROOM * abs(floor) / len(nearness)), 4)
 
 
 def shared_threshold(confidences: np.ndarray, hits: np.ndarray, lowest: float, aim: float) -> float:
@@ -78,6 +85,7 @@ def fit_rejection(
     """Entries for the file's metadata. `own` has its logits for the `rows`.
 
     A user's own classes may be shapes or the things in the photos, so neither is tried on them.
+    Their best logit tells how near they lie to training, and its floor comes from the `rows`.
     """
     temperature, hits = model.metadata["temperature"], own.argmax(axis=1) == dataset.targets[rows]
     widest = round(float(np.quantile(own.std(axis=1), 0.9)), 5) if dataset.colour else None
@@ -92,8 +100,10 @@ def fit_rejection(
         lowest_logit = _lowest_logit(best, is_confident, bool(dataset.colour))
         confidences *= own.max(axis=1) / temperature > lowest_logit
         ood = ood[best > lowest_logit]
-    elif hits.any():  # of two classes, one always has half
-        lowest = max(lowest, np.quantile(confidences[hits], UNUSUAL))
+    else:
+        lowest_logit = _familiar_floor(own.max(axis=1) / temperature)
+        if hits.any():  # of two classes, one always has half
+            lowest = max(lowest, np.quantile(confidences[hits], UNUSUAL))
     shared = shared_threshold(confidences, hits, lowest, settings.right_when_sure)
     limits = class_thresholds(shared, calibrated(ood, temperature, widest))
     entries = {"sure_above": limits, "lowest_logit": lowest_logit, "widest_spread": widest}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,10 +17,20 @@ from whosthat.deploy.export import export_run, require_agreement, write_card
 from whosthat.deploy.predictor import OnnxModel
 from whosthat.deploy.quantise import quantise
 from whosthat.deploy.rejection import fit_rejection, logits_for
+from whosthat.models.classifier import Classifier
+from whosthat.models.familiarity import Familiar, embeddings, exemplar_rows
 from whosthat.models.inference import Run, logits_of, top_guesses
 from whosthat.records import drop_resume_files, read_record
 from whosthat.storage import atomic_write, sha256_of, write_json
 from whosthat.workspace import Workspace
+
+
+def _with_familiarity(workspace: Workspace, run: Run) -> Run:
+    rows = exemplar_rows(run.dataset, run.training_rows)
+    with run.predicting(workspace) as model:
+        exemplars = embeddings(model.encoder, run.dataset, rows, run.reads_blocks)
+    head = Familiar(run.model.head, exemplars, run.reads_blocks)
+    return replace(run, model=Classifier(run.model.encoder, head).eval())
 
 
 def _in_int8(
@@ -40,6 +51,8 @@ def _in_int8(
 def _export(
     workspace: Workspace, run: Run, draft: Path, settings: ReleaseSettings
 ) -> dict[str, Any]:
+    if not any(run.card.numbers):
+        run = _with_familiarity(workspace, run)
     export_run(run, draft)
     facts: dict[str, Any] = {"run": run.record.name, "record": run.record.digest}
     facts["agreement"] = require_agreement(run.model, draft, run.dataset, settings.tolerance)

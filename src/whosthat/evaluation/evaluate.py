@@ -13,10 +13,13 @@ from whosthat.evaluation.scores import score_tests
 from whosthat.metrics import guess_columns, ranked_guesses
 from whosthat.models.checkpoint import ModelCard
 from whosthat.models.classifier import Classifier
+from whosthat.models.familiarity import embeddings
 from whosthat.models.inference import Run, variant_batches
 from whosthat.records import ALONE, drop_resume_files, honest_mean
 from whosthat.storage import atomic_write, sha256_of, write_document, write_json
 from whosthat.workspace import Workspace
+
+MISTAKES, NEAREST = 500, 3
 
 
 def _described(images: pd.DataFrame, colour: bool) -> pd.DataFrame:
@@ -42,10 +45,25 @@ def predict_tests(model: Classifier, dataset: Dataset, card: ModelCard) -> dict[
     return tables | {"": tables[""].assign(probability=np.concatenate(confidences))}
 
 
+def _nearest_in_training(run: Run, model: Classifier, predictions: pd.DataFrame) -> pd.Series:
+    """For the surest mistakes: the ids of the training pictures that look most like them."""
+    wrong = predictions[~predictions["leaked"] & (predictions["guess_1"] != predictions["label"])]
+    rows, trained = wrong.nlargest(MISTAKES, "probability").index.to_numpy(), run.training_rows
+    if not rows.size:
+        return pd.Series(dtype=object)
+    ours, theirs = (
+        embeddings(model.encoder, run.dataset, each, run.reads_blocks) for each in (rows, trained)
+    )
+    nearest = (ours @ theirs.T).topk(min(NEAREST, len(trained))).indices.numpy()
+    return pd.Series(run.dataset.images["id"].to_numpy()[trained[nearest]].tolist(), rows)
+
+
 def evaluate(workspace: Workspace, params: Task, name: str) -> None:
     run = Run.load(workspace, workspace.run(name))
     with run.predicting(workspace) as model:
         tables = predict_tests(model, run.dataset, run.card)
+        if run.dataset.colour:
+            tables[""]["nearest"] = _nearest_in_training(run, model, tables[""])
 
     def scored(table: pd.DataFrame) -> list[dict[str, Any]]:
         tests = {test: table.loc[rows] for test, rows in run.dataset.sets("test").items()}

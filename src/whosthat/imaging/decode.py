@@ -95,18 +95,46 @@ class UnreadableImage(WhosthatError):
 
 
 @contextlib.contextmanager
-def _opened(content: bytes) -> Iterator[Image.Image]:
-    if not content:
-        raise UnreadableImage("the file is empty")
+def _explaining_faults() -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"), open_image(content) as image:
-            yield image
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except UnidentifiedImageError as error:
         raise UnreadableImage("not an image in a known format, or a truncated one") from error
     except (*DECODER_FAULTS, struct.error) as error:
         raise UnreadableImage(f"truncated or corrupt: {str(error).strip()}") from error
     except Image.DecompressionBombError as error:
         raise UnreadableImage(f"it has more than {PIXEL_LIMIT // 10**6} megapixels") from error
+
+
+@contextlib.contextmanager
+def _opened(content: bytes) -> Iterator[Image.Image]:
+    if not content:
+        raise UnreadableImage("the file is empty")
+    with _explaining_faults(), open_image(content) as image:
+        yield image
+
+
+def require_image(content: bytes) -> None:
+    """From the header alone."""
+    with _opened(content):
+        return
+
+
+def image_of(array: np.ndarray) -> Image.Image:
+    """From rows of grey, RGB or RGBA: as bytes, or as floats from 0 to 1."""
+    array = array[..., 0] if array.shape[2:] == (1,) else array
+    if not (array.size and array.ndim > 1 and array.shape[2:] in [(), (3,), (4,)]):
+        raise UnreadableImage(
+            f"an array must be (height, width), or (height, width, 3 or 4), not {array.shape}"
+        )
+    if array.ndim == 2 and array.dtype == np.uint16:
+        return Image.fromarray(array)
+    white = 255 if array.dtype.kind in "iu" else 1
+    if array.dtype.kind not in "biuf" or not 0 <= array.min() <= array.max() <= white:
+        raise UnreadableImage("an array must hold integers from 0 to 255, or floats from 0 to 1")
+    scaled = array if white == 255 else np.round(array * np.float32(255))
+    return Image.fromarray(scaled.astype(np.uint8))
 
 
 @lru_cache(maxsize=32)
@@ -187,7 +215,8 @@ class Still:
     def at(self, size: int) -> Image.Image:
         """A large one is shrunk early, but keeps at least twice `size`."""
         if isinstance(source := self._source, Image.Image):
-            return _frame(source, max(1, max(source.size) // (2 * size)))
+            with _explaining_faults():
+                return _frame(source, max(1, max(source.size) // (2 * size)))
         with _opened(source) as image:
             shrink = max(1, max(image.size) // (2 * size))
             if is_jpeg := image.format in ("JPEG", "MPO"):

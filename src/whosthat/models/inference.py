@@ -1,6 +1,7 @@
 """Running a trained model over a data set, with a frozen backbone behind the feature cache."""
 
 import copy
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,9 +13,9 @@ from typing import Self
 import numpy as np
 import torch
 from scipy.special import log_softmax
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
-from whosthat.cache import FeatureCache, content_key
+from whosthat.cache import Arrays, FeatureCache, content_key
 from whosthat.config.training import Recipe, is_backbone
 from whosthat.data.dataset import Dataset
 from whosthat.errors import WhosthatError
@@ -82,6 +83,20 @@ class CachedEncoder(nn.Module):
             self._cache.put(key, {"features": features})
         return found
 
+    def share(self, images: Tensor | None) -> None:
+        """Every rank calls it, with its own images. Other machines have a cache of their own."""
+        own = {}
+        if images is not None:
+            self(images)
+            own = {key: self._cache.get(key) for key in map(content_key, images.cpu().numpy())}
+        gathered: list[dict[str, Arrays | None]] = [{}] * distributed.get_world_size()
+        distributed.all_gather_object(gathered, own)
+        if os.environ["LOCAL_RANK"] == "0":
+            for key, entry in (item for entries in gathered for item in entries.items()):
+                if entry and not self._cache.get(key):
+                    self._cache.put(key, entry)
+        distributed.barrier()
+
     def forward(self, images: Tensor) -> Tensor:
         keys = [content_key(image) for image in images.cpu().numpy()]
         found = {key: entry["features"] for key in keys if (entry := self._cache.get(key))}
@@ -112,6 +127,15 @@ class Run:
         if record.data_digest != dataset.digest:
             raise WhosthatError(f"{record.name} was trained on other data. Run `dvc repro`.")
         return cls(record, card, model, dataset)
+
+    @property
+    def training_rows(self) -> np.ndarray:
+        recipe = self.record.recipe
+        return self.dataset.training_rows([], recipe.extra, self.record.refit)
+
+    @property
+    def reads_blocks(self) -> bool:
+        return bool(getattr(self.model.encoder, "reads_blocks", False))
 
     @contextmanager
     def predicting(self, workspace: Workspace) -> Iterator[Classifier]:

@@ -27,6 +27,11 @@ STUDY_HEADER = "# Generated from ../../dvc.yaml by `whosthat run`. Edit that fil
 OPTIONAL_KEYS = ("project", "vlm.own", "vlm.silhouettes")  # DVC refuses to track a missing key
 UPGRADE = "dvc.yaml was written by an earlier whosthat. Run `whosthat upgrade`, then run it again."
 FOLDER = "colour.folder"  # in a layout: the pictures come from a user's folder
+ORIGINALS = {  # the stage that this brings
+    "cmd": "${stage} colour-originals",
+    "deps": [".fingerprints/colour-originals", ".fingerprints/images"],
+    "outs": [{"data/colour/originals": {"persist": True}}],
+}
 
 
 def body_of(stage: dict[str, Any]) -> dict[str, Any]:
@@ -105,14 +110,21 @@ def fitted(template: Pipeline, layout: list[str], workspace: Workspace) -> Pipel
     if workspace.pipeline != "default":
         variables["root"] = "../.."
         variables["stage"] = variables["stage"].replace("PYTHONPATH=", "PYTHONPATH=../../")
-    if not workspace.has_source:  # DVC cannot see the installed code, so this stage always looks
+    if not workspace.has_source:
         variables["stage"] = variables["stage"].partition(" ")[2]
+    if FOLDER in layout or not workspace.has_source:  # DVC sees neither that nor the installed code
         stages["fingerprint"].pop("deps", None)
         stages["fingerprint"]["always_changed"] = True
     if FOLDER in layout:
-        images = "${colour.pictures.images}" if workspace.has_source else ".fingerprints/images"
-        pictures = stages["colour-pictures"]
-        pictures["deps"] = [*(p for p in pictures["deps"] if p not in ("data/raw", images)), images]
+        pictures, own = (
+            stages["colour-pictures"],
+            ["data/colour/originals", ".fingerprints/exclusions"],
+        )
+        pictures["deps"] = [*(p for p in pictures["deps"] if p not in ("data/raw", *own)), *own]
+        originals = stages.pop("colour-originals", copy.deepcopy(ORIGINALS))
+        stages = {"fingerprint": stages["fingerprint"], "colour-originals": originals} | stages
+    else:
+        stages.pop("colour-originals", None)
     plots = [
         plot
         for plot in template["plots"]
@@ -191,7 +203,7 @@ def definition(workspace: Workspace, params: Params) -> str:
     if current and (previous := layout_of(current)) is not None:
         written = fitted(template, previous, root)["stages"]
         edits = {
-            name: _edited(stage, written[name], template["stages"][name])
+            name: _edited(stage, written[name], template["stages"].get(name, ORIGINALS))
             for name, stage in current["stages"].items()
             if stage != written.get(name, stage) and _is_ours(stage)
         }

@@ -6,16 +6,17 @@ import re
 import shutil
 import unicodedata
 import uuid
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import dvc  # noqa: F401 - a project is of no use without it, so its absence is told first
 
-from whosthat.config.data import RAW
+from whosthat.config.data import BY_DEFAULT, RAW, LabelSettings
 from whosthat.config.params import Project, load_params, read_yaml
 from whosthat.config.training import Recipe, is_backbone
-from whosthat.data.folders import files_in, places_of
-from whosthat.errors import WhosthatError
+from whosthat.data.labels import Labels, labelled_folder
+from whosthat.errors import WhosthatError, printable
 from whosthat.pipeline.definition import (
     back_up,
     definition,
@@ -73,38 +74,46 @@ def start_pokemon(folder: Path) -> None:
     _create(folder, files, [*WRITTEN, "data"])
 
 
-def _files(images: str) -> dict[str, str]:
+def _files(root: Path, source: Path, settings: LabelSettings) -> dict[str, str]:
+    def relative(path: Path) -> str:
+        return Path(os.path.relpath(path, root)).as_posix()
+
+    images, keys = relative(source), settings.model_dump(exclude_none=True)
+    keys = {"images": f"./{images}" if images == RAW else images} | keys
+    if settings.labels:
+        keys["labels"] = relative(Path(settings.labels).resolve())
     # As JSON, any name is a YAML string.
-    quoted = json.dumps(f"./{images}" if images == RAW else images, ensure_ascii=False)
+    lines = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items())
     own_images = "" if images.startswith("..") else f"/{images}/\n"
     return {
-        "params.yaml": _starter("params.yaml").replace("IMAGES", quoted),
+        "params.yaml": _starter("params.yaml").replace("images: IMAGES", "\n    ".join(lines)),
         "README.md": _starter("README.md"),
         ".gitignore": _starter("gitignore") + own_images,
+        "exclude.txt": "# Images to leave out. A line is a file, a folder, or a pattern with *.\n",
     }
 
 
-def _classes_in(images: Path) -> set[str]:
-    classes = {place.label for place in places_of(list(files_in(images))) if place.label}
-    if len(classes) < 2:
+def _labels_in(images: Path, settings: LabelSettings) -> Labels:
+    _, labels = labelled_folder(images, settings)
+    if len(labels.classes) < 2:
+        reasons = (f"\n  {printable(name)}: {why}" for name, why in labels.unlabelled.items())
         raise WhosthatError(
-            f"{images} needs a folder of images for each of two or more classes, "
-            "alone or inside train, val and test folders."
+            f"{images} needs two or more classes: a folder of images for each, alone or inside "
+            f"train, val and test folders, or a table of labels.{''.join(islice(reasons, 3))}"
         )
-    return classes
+    return labels
 
 
-def start_project(folder: Path, images: Path) -> set[str]:
-    """Returns the classes that the images are in."""
-    classes, root, source = _classes_in(images), folder.resolve(), images.resolve()
+def start_project(folder: Path, images: Path, settings: LabelSettings = BY_DEFAULT) -> Labels:
+    labels, root, source = _labels_in(images, settings), folder.resolve(), images.resolve()
     for written in (root / name for name in WRITTEN):
         if written.is_relative_to(source) or source.is_relative_to(written):
             raise WhosthatError(
                 f"the project would write to {written}, but {images} must only be read. "
                 "Choose a folder beside it."
             )
-    _create(folder, _files(Path(os.path.relpath(source, root)).as_posix()), WRITTEN)
-    return classes
+    _create(folder, _files(root, source, settings), WRITTEN)
+    return labels
 
 
 def _keep_meaning_of_runs(content: Any) -> list[str]:

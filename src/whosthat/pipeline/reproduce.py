@@ -16,6 +16,7 @@ from whosthat.pipeline.definition import refresh_definition, write_definition
 from whosthat.pipeline.repair import repair
 from whosthat.pipeline.repository import dvc, ensure_git, studies
 from whosthat.records import RECORD, drop_resume_files
+from whosthat.report.colour import caveats_of, colour_summary
 from whosthat.storage import read_json
 from whosthat.workspace import Workspace
 
@@ -44,6 +45,9 @@ def prepare_study(default: Workspace, name: str) -> Workspace:
 
 
 def _print_results(workspace: Workspace) -> None:
+    if workspace.task == "colour" and not caveats_of(read_json(workspace.result("split.json")))[0]:
+        print(*colour_summary(workspace), sep="\n")
+        return
     board = pd.read_csv(workspace.result("leaderboard.csv"), keep_default_na=False)
     runs = [entry["run"] for entry in read_json(workspace.result("selection.json"))["ranking"]]
     scores = board.pivot(index="test", columns="run", values="macro_top1")

@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 
 from whosthat.audit.findings import Findings, examine
-from whosthat.report.output import listed, page_path, write_page
+from whosthat.config.data import BY_DEFAULT, LabelSettings
+from whosthat.report.output import listed, page_path, print_notes, write_page
 from whosthat.report.page import embedded, render
 
 GROUPS_SHOWN, MEMBERS_SHOWN = 1000, 12  # beyond these, a browser would choke; names still appear
@@ -38,7 +39,7 @@ def _summary(findings: Findings) -> str:
     )
     between = " and ".join(findings.splits) or "splits (there are no split folders)"
     lines = [
-        f"{findings.images:,} images, of which "
+        f"{findings.images:,} images in {len(findings.classes):,} classes, of which "
         f"{sum(len(group.members) for group in findings.groups):,} have a copy.",
         f"Groups of exact duplicates: {exact:,}",
         f"Groups of near duplicates: {len(findings.groups) - exact:,}",
@@ -46,13 +47,18 @@ def _summary(findings: Findings) -> str:
         *listed("Pictures under two labels", conflicts),
         *listed("Unreadable files", [f"{n}: {why}" for n, why in findings.unreadable.items()]),
     ]
+    if unlabelled := [f"{name}: {why}" for name, why in findings.unlabelled.items()]:
+        lines += listed("Without a label", unlabelled)
     return "\n".join(lines)
 
 
-def audit(folder: Path, page: Path | None, as_json: bool) -> bool:
+def audit(
+    folder: Path, page: Path | None, as_json: bool, settings: LabelSettings = BY_DEFAULT
+) -> bool:
     """Returns whether the folder is free of leaks."""
     page = page_path(folder, page, "Audit")
-    findings = examine(folder)
+    findings = examine(folder, settings)
+    print_notes(findings.notes)
     print(json.dumps(findings.as_json()) if as_json else _summary(findings), flush=True)
     write_page(page, render_audit(findings, folder.resolve().name))
     print(f"Pictures side by side: {page}", file=sys.stderr if as_json else sys.stdout)

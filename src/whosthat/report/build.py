@@ -1,7 +1,7 @@
 """The report stages. They draw on recorded files, and run no model."""
 
 from whosthat.config.params import ColourParams, Params, SilhouetteParams
-from whosthat.report.colour import render_colour
+from whosthat.report.colour import colour_summary, render_colour
 from whosthat.report.page import render
 from whosthat.report.silhouette import render_silhouette
 from whosthat.report.vlm import render_section
@@ -32,3 +32,5 @@ def _page(workspace: Workspace, params: Params | ColourParams) -> str:
 def report(workspace: Workspace, params: Params | ColourParams) -> None:
     with atomic_write(workspace.result("report.html")) as (draft,):
         draft.write_text(_page(workspace, params), encoding="utf-8")
+    if isinstance(params, ColourParams):
+        print(*colour_summary(workspace), sep="\n")

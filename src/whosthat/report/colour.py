@@ -1,5 +1,6 @@
 """The colour report's own data, pictures and charts."""
 
+import os
 import warnings
 from typing import Any
 
@@ -12,6 +13,8 @@ from matplotlib.ticker import PercentFormatter
 from whosthat.config.data import UNSEEN
 from whosthat.config.results import ReportSettings
 from whosthat.imaging.preprocess import bounded
+from whosthat.records import read_scores
+from whosthat.report.output import listed
 from whosthat.report.page import embedded_image
 from whosthat.report.results import (
     ReportData,
@@ -22,11 +25,12 @@ from whosthat.report.results import (
     read_table,
     render_report,
 )
+from whosthat.storage import read_json
 from whosthat.workspace import Workspace
 
 THUMBNAIL = 160
 MOST_NAMED, MOST_COUNTED = 160, 20  # classes for which names, and numbers, still fit
-FEWEST_IN_A_BAND = 5
+FEWEST_IN_A_BAND, TINY_TEST = 5, 50
 
 
 class ColourData(ReportData):
@@ -45,21 +49,18 @@ class ColourData(ReportData):
         return embedded_image(bounded(self.dataset.picture(row), THUMBNAIL), "jpeg")
 
     def worst_mistakes(self, count: int) -> list[dict[str, Any]]:
-        """The most confident ones, each beside a training picture of the class that was guessed."""
+        """The most confident ones, each beside the training pictures that look most like it."""
         images, predictions = self.dataset.images, self.predictions[self.winner]
-        trained = images[(images["split"] == "train") & self.dataset.is_original]
-        examples = trained.reset_index().drop_duplicates("label").set_index("label")["index"]
         rows = pd.Series(images.index, images["id"])
-        wrong = predictions[
-            ~predictions["leaked"] & (predictions["guess_1"] != predictions["label"])
-        ]
+
+        def shown(name: str) -> dict[str, str]:
+            row = rows[name]
+            return {"id": name, "label": images.at[row, "label"], "picture": self._picture(row)}
+
+        wrong = predictions.dropna(subset="nearest")
         worst = wrong.sort_values("probability", ascending=False, kind="stable")
         return [
-            {
-                "mistake": mistake,
-                "picture": self._picture(rows[mistake.Index]),
-                "example": mistake.guess_1 in examples and self._picture(examples[mistake.guess_1]),
-            }
+            shown(mistake.Index) | {"mistake": mistake, "nearest": [*map(shown, mistake.nearest)]}
             for mistake in worst.drop_duplicates("group").head(count).itertuples()
         ]
 
@@ -116,6 +117,7 @@ def render_colour(workspace: Workspace, settings: ReportSettings) -> str:
         data,
         sorted(sets, reverse=True),
         folder=workspace.results,
+        caveats=caveats_of(data.split),
         credits=credits[credits != ""].value_counts().to_dict(),
         by_class=data.winners(data.classes).sort_values("f1", kind="stable"),
         pairs=mistakes.sort_values("images", ascending=False, kind="stable").head(10),
@@ -123,3 +125,29 @@ def render_colour(workspace: Workspace, settings: ReportSettings) -> str:
         confusion_chart=confusion_chart(data),
         calibration_chart=calibration_chart(data),
     )
+
+
+def caveats_of(split: dict[str, Any]) -> tuple[bool, str]:
+    """Whether the test's score may be a headline, and what must be said of it."""
+    test, classes = split["test"], split["classes"]
+    if 2 * test["classes"] <= classes:
+        return False, (
+            f"The test has only {test['classes']:,} of the {classes:,} classes, so there is no "
+            "overall score. Each class needs pictures that are no copies of one another."
+        )
+    is_tiny = test["images"] < TINY_TEST
+    return True, f"The test is tiny, {test['images']} images: go by the interval." * is_tiny
+
+
+def colour_summary(workspace: Workspace) -> list[str]:
+    """The last lines of a run."""
+    split, ranking = (read_json(workspace.result(f"{n}.json")) for n in ("split", "selection"))
+    winner, (has_headline, caveat) = ranking["ranking"][0]["run"], caveats_of(split)
+    (score,) = (test for test in read_scores(workspace, winner)["tests"] if test["test"] == UNSEEN)
+    line = "{macro_top1:.1%} macro top-1 ({ci_low:.1%} to {ci_high:.1%}) on {images:,} test images."
+    lines = [f"{winner} scores {line.format(**score)}" * has_headline, caveat]
+    if conflicts := ["  =  ".join(files) for files in split["label_conflicts"]]:
+        lines += listed("Pictures under two labels", conflicts)
+    files = {"Report:": workspace.result("report.html"), "Model: ": workspace.export()}
+    lines += [f"{kind} {os.path.relpath(path, workspace.checkout)}" for kind, path in files.items()]
+    return list(filter(None, lines))

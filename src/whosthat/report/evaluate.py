@@ -12,8 +12,10 @@ from typing import Any
 import pandas as pd
 from PIL import Image
 
+from whosthat.config.data import BY_DEFAULT, LabelSettings
 from whosthat.data.dataset import Dataset
-from whosthat.data.folders import files_in, places_of, read_file
+from whosthat.data.folders import read_file
+from whosthat.data.labels import labelled_folder
 from whosthat.data.shards import Shards
 from whosthat.data.species import plain_name
 from whosthat.deploy.predictor import Answer, OnnxClassifier
@@ -21,7 +23,7 @@ from whosthat.errors import WhosthatError
 from whosthat.identify import Identifier
 from whosthat.imaging.preprocess import picture_of
 from whosthat.metrics import group_interval, macro_accuracy, wilson
-from whosthat.report.output import listed, page_path, write_page
+from whosthat.report.output import listed, page_path, print_notes, write_page
 from whosthat.report.page import embedded_image, render
 from whosthat.system import track
 from whosthat.workspace import Workspace, pipeline_roots
@@ -96,24 +98,29 @@ class Evaluation:
         }
 
 
-def score_folder(folder: Path, model: str | None) -> Evaluation:
-    files, identifier = files_in(folder), Identifier(model)
-    labels = {name: place.label for name, place in zip(files, places_of(list(files)), strict=True)}
-    left_out = {name: "it is in no class folder" for name in files if labels[name] is None}
+def score_folder(
+    folder: Path, model: str | None, settings: LabelSettings = BY_DEFAULT
+) -> Evaluation:
+    (files, labels), identifier = labelled_folder(folder, settings), Identifier(model)
+    print_notes(labels.notes)
+    left_out = dict(labels.unlabelled)
     names, rows = [name for name in files if name not in left_out], []
     outcomes = identifier.identify_all([files[name] for name in names], top=1)
     for name, answer in zip(names, track(outcomes, len(names), "Identifying"), strict=True):
         if not isinstance(answer, Answer):
             left_out[name] = str(answer)
             continue
-        row = {"path": name, "label": labels[name], "kind": answer.kind, "model": answer.model}
+        row = {"path": name, "label": labels.places[name].label}
+        row |= {"kind": answer.kind, "model": answer.model}
         row |= {"sha256": hashlib.sha256(read_file(files[name])).hexdigest()}
         (guess,) = answer.guesses
         rows.append(
             row | {"guess": guess.label, "probability": guess.probability, "sure": answer.sure}
         )
     if not rows:
-        raise WhosthatError(f"{folder} needs a folder of readable images for each class.")
+        reasons = listed("Files left out", [f"{name}: {why}" for name, why in left_out.items()])
+        needs = f"{folder} needs a folder of readable images for each class, or a table of labels."
+        raise WhosthatError("\n".join([needs, *reasons]))
 
     tables, unchecked = [], []
     for kind, table in pd.DataFrame(rows).groupby("kind"):
@@ -166,9 +173,15 @@ def _mistakes(evaluation: Evaluation) -> list[dict[str, Any]]:
     return rows
 
 
-def evaluate_folder(folder: Path, model: str | None, page: Path | None, as_json: bool) -> None:
+def evaluate_folder(
+    folder: Path,
+    model: str | None,
+    page: Path | None,
+    as_json: bool,
+    settings: LabelSettings = BY_DEFAULT,
+) -> None:
     page = page_path(folder, page, "Evaluation")
-    evaluation = score_folder(folder, model)
+    evaluation = score_folder(folder, model, settings)
     figures = evaluation.figures
     print(json.dumps(figures) if as_json else _summary(figures), flush=True)
     notes = []
@@ -176,7 +189,7 @@ def evaluate_folder(folder: Path, model: str | None, page: Path | None, as_json:
         notes += listed("Warning: files that the model trained on, which flatter it", trained)
     for name in evaluation.unchecked:
         notes.append(f"The data of {name} is not here, so its training files were not looked for.")
-    sys.stderr.writelines(f"{note}\n" for note in notes)
+    print_notes(notes)
     html = render(
         "evaluate.html",
         **figures,

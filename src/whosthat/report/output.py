@@ -1,6 +1,7 @@
 """What the commands that examine a user's folder share: where their page goes, and their lists."""
 
 import re
+import sys
 import tempfile
 from pathlib import Path
 
@@ -44,3 +45,7 @@ def listed(heading: str, lines: list[str]) -> list[str]:
     shown = [printable(line) for line in lines[:LINES_SHOWN]]
     more = [f"and {len(lines) - LINES_SHOWN:,} more"] if lines[LINES_SHOWN:] else []
     return [f"{heading}: {len(lines):,}", *(f"  {line}" for line in shown + more)]
+
+
+def print_notes(notes: list[str]) -> None:
+    sys.stderr.writelines(f"{printable(note)}\n" for note in notes)

@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 import pandas as pd
-from mlflow.entities import Metric, Param, Run, ViewType
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, ViewType
 
 from whosthat.config.training import Recipe
 from whosthat.records import History, run_key
@@ -88,6 +88,10 @@ def open_training(
     run_id = open_run(
         store, known, title, params, run_key(name, recipe, data_digest), origin, history
     )
+    source = json.dumps({"uri": "data/colour/split" if recipe.task == "colour" else "data/split"})
+    dataset = Dataset(f"{recipe.task} images", data_digest[:32], "local", source)
+    context = InputTag("mlflow.data.context", "training")
+    store.client.log_inputs(run_id, [DatasetInput(dataset, [context])])
     log_history(store, run_id, history)
     return run_id
 

@@ -20,12 +20,20 @@ def needs_launch(recipe: Recipe) -> bool:
 
 
 def launch(recipe: Recipe) -> None:
-    """Run this stage again under torchrun, which shares the cores among its processes."""
-    threads = max(1, torch.get_num_threads() // recipe.processes)
-    command = [sys.executable, "-m", __name__, f"--nproc-per-node={recipe.processes}"]
-    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    """Run this stage again under torchrun, which shares the cores among its processes.
+
+    With several nodes, torchrun finds the others by its own variables, `PET_…`.
+    """
+    nodes = os.environ.get("PET_NNODES", "1")
+    if not (nodes.isdecimal() and int(nodes)) or recipe.processes % int(nodes):
+        raise WhosthatError(f"`processes` must be a multiple of PET_NNODES, which is {nodes}.")
+    own = recipe.processes // int(nodes)
+    command = [sys.executable, "-m", __name__, f"--nproc-per-node={own}"]
+    if nodes == "1":
+        command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     command += ["-m", "whosthat.stages", *sys.argv[1:]]
-    if subprocess.run(command, env={**os.environ, "OMP_NUM_THREADS": str(threads)}).returncode:
+    threads = str(max(1, torch.get_num_threads() // own))
+    if subprocess.run(command, env={**os.environ, "OMP_NUM_THREADS": threads}).returncode:
         raise WhosthatError("a training process failed; its message is above.")
 
 

@@ -31,7 +31,7 @@ from whosthat.models.checkpoint import (
     read_card,
     save_checkpoint,
 )
-from whosthat.models.classifier import Classifier, Examples, input_batches
+from whosthat.models.classifier import Classifier, Examples
 from whosthat.models.inference import CachedEncoder, in_precision, logit_batches
 from whosthat.models.names import NamesHead
 from whosthat.models.scout import with_views
@@ -117,15 +117,27 @@ def _examples(job: Job, encoder: Callable[[Tensor], Tensor]) -> Examples:
     return Examples(job.dataset, job.rows, job.recipe, job.tiers, encode)
 
 
+def _encode(job: Job, stored: CachedEncoder) -> None:
+    """Fill the cache. Several ranks each take their part of every step."""
+    dataset, ranks = job.dataset, job.recipe.processes
+    rows = np.concatenate([job.rows, *dataset.sets("validation", job.recipe.validate_on).values()])
+    starts = range(0, len(rows), ranks * dataset.batch)
+    for start in track(starts, len(starts), "Encoding") if job.hardware.leads else starts:
+        own = rows[start + job.hardware.rank : start + ranks * dataset.batch : ranks]
+        images = torch.from_numpy(dataset.inputs(own)).to(job.hardware.device) if own.size else None
+        if ranks > 1:
+            stored.share(images)
+        else:
+            stored(images)
+
+
 def _behind_cache(job: Job, model: Classifier, cache: Path) -> tuple[Classifier, Examples]:
     """A model that shares what trains, and reads the frozen part of its backbone from the cache."""
     recipe = job.recipe
     trunk = Trunk(model.encoder, recipe.tune_blocks) if recipe.tune_blocks else None
     # A trunk's features are stored as float16. Both kinds of run fit the same head on them.
     stored = CachedEncoder(in_precision(trunk or model.encoder, recipe), cache, torch.float16)
-    batches = map(torch.from_numpy, input_batches(job.dataset, job.rows))
-    for images in track(batches, -(-len(job.rows) // job.dataset.batch), "Encoding"):
-        stored(images.to(job.hardware.device))
+    _encode(job, stored)
     if trunk is None:
         return Classifier(stored, model.head), _examples(job, stored)
     encoder = nn.Sequential(stored, TopBlocks(model.encoder, trunk, recipe.patch_share))

@@ -11,11 +11,11 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from whosthat.answers import print_refusal
 from whosthat.config.params import load_params
 from whosthat.config.vlm import ModelSettings, Sampling
 from whosthat.data.folders import files_under, read_file
 from whosthat.errors import WhosthatError, printable
-from whosthat.identify import print_refusal
 from whosthat.imaging.decode import UnreadableImage
 from whosthat.storage import INDEX, Bundle
 from whosthat.vlm.features import hidden_states

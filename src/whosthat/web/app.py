@@ -1,9 +1,13 @@
 """`whosthat serve`. Nothing is read from disk by a name that a request gives, except assets."""
 
+import asyncio
+import html
 import ipaddress
 from collections.abc import Callable
 from functools import partial
+from itertools import starmap
 from pathlib import Path
+from string import Template
 from typing import Any
 
 import anyio
@@ -15,26 +19,28 @@ from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from whosthat.errors import WhosthatError
+from whosthat.imaging.decode import UnreadableImage
 from whosthat.system import core_count, listen
 from whosthat.web.state import AppState, Quiz, png_of
 
-UPLOAD_LIMIT, MOST_PICTURES = 100 * 10**6, 16
+UPLOAD_LIMIT, MOST_PICTURES, MOST_FILES = 100 * 10**6, 16, 1000
+ASSETS = Path(__file__).with_name("assets")
 
 
-async def _pictures(request: Request, most: int) -> list[bytes]:
-    """The files of a form, or else the body itself."""
+async def _pictures(request: Request, most: int) -> list[tuple[str, bytes]]:
+    """The files of a form, or else the body itself, each after its name."""
     if not request.headers.get("content-type", "").startswith("multipart/"):
-        return [await request.body()]
+        return [("", await request.body())]
     async with request.form(max_files=most) as form:
         files = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
         if not files:
             raise HTTPException(400, "the form holds no file")
-        return [await file.read() for file in files]
+        return [(file.filename or "", await file.read()) for file in files]
 
 
 HEADERS = [
@@ -65,15 +71,37 @@ class Routes:
     async def features(self, request: Request) -> Response:
         quiz, species_index = self._state.quiz, self._state.species_index
         found = {"tiers": list(quiz.tiers) if quiz else [], "lookalike": species_index is not None}
-        return JSONResponse(found | {"upload_limit": UPLOAD_LIMIT})
+        return JSONResponse(
+            found | {"quiz": not self._state.has_own_classes, "upload_limit": UPLOAD_LIMIT}
+        )
 
     async def identify(self, request: Request) -> Response:
-        return JSONResponse(await self._work(self._state.identify, await _pictures(request, 1)))
+        """Several files get a list, in which a bad one has its `error`."""
+        files = await _pictures(request, MOST_FILES)
+        with_seen = request.query_params.get("seen", "1").lower() not in ("0", "false", "no")
+        if len(files) == 1:
+            return JSONResponse(await self._work(self._state.identify, files[0][1], with_seen))
+
+        async def answer(name: str, content: bytes) -> dict[str, Any]:
+            try:
+                return {"path": name} | await self._work(self._state.identify, content, with_seen)
+            except UnreadableImage as error:
+                return {"path": name, "error": str(error)}
+
+        return JSONResponse(await asyncio.gather(*starmap(answer, files)))
+
+    async def health(self, request: Request) -> Response:
+        return JSONResponse({"status": "ok", "models": self._state.models})
+
+    async def page(self, request: Request) -> Response:
+        state, template = self._state, Template((ASSETS / "index.html").read_text("utf-8"))
+        wanted = "a picture" if state.has_own_classes else "a silhouette or a colour picture"
+        return HTMLResponse(template.substitute(title=html.escape(state.title), wanted=wanted))
 
     async def lookalike(self, request: Request) -> Response:
         if self._state.species_index is None:
             raise HTTPException(404, "there are no species vectors; run `dvc repro vlm-retrieval`")
-        pictures = await _pictures(request, MOST_PICTURES)
+        pictures = [content for _, content in await _pictures(request, MOST_PICTURES)]
         job = partial(self._state.lookalike, pictures)
         return JSONResponse(await anyio.to_thread.run_sync(job, limiter=self._one_at_a_time))
 
@@ -104,13 +132,16 @@ def create_app(state: AppState, hosts: list[str]) -> Starlette:
     routes = Routes(state)
     return Starlette(
         routes=[
+            Route("/", routes.page),
+            Route("/index.html", routes.page),
+            Route("/health", routes.health),
             Route("/api/features", routes.features),
             Route("/api/identify", routes.identify, methods=["POST"]),
             Route("/api/lookalike", routes.lookalike, methods=["POST"]),
             Route("/api/artwork/{number:int}", routes.artwork),
             Route("/api/quiz/{tier}/{round:int}", routes.question),
             Route("/api/quiz/{tier}/{round:int}/reveal", routes.reveal),
-            Mount("/", StaticFiles(directory=Path(__file__).with_name("assets"), html=True)),
+            Mount("/", StaticFiles(directory=ASSETS)),
         ],
         middleware=[Middleware(TrustedHostMiddleware, allowed_hosts=hosts)],
         exception_handlers={HTTPException: _refusal, WhosthatError: _refusal},

@@ -15,10 +15,10 @@ import pandas as pd
 from PIL import Image
 
 from whosthat.config.data import Tier
-from whosthat.config.params import load_params
+from whosthat.config.params import Project, load_params
 from whosthat.data.shards import Shards
 from whosthat.data.species import plain_name
-from whosthat.deploy.predictor import OnnxClassifier
+from whosthat.deploy.predictor import KINDS, OnnxClassifier
 from whosthat.errors import WhosthatError
 from whosthat.identify import Identifier
 from whosthat.imaging.decode import read_frames
@@ -105,6 +105,15 @@ class AppState:
     def __init__(self, model: str | None) -> None:
         roots, tiers = pipeline_roots(), dict[str, Tier]()
         self._identifier, self.artwork = Identifier(model), Artwork([])
+        # Opened now, so that a damaged file stops the server, and not each request.
+        opened = [self._identifier.models[k] for k in KINDS if k in self._identifier.models]
+        self.models = {model.kind: model.card["record"] for model in opened}
+        self.has_own_classes = not any(model.species for model in opened)
+        self.title = "Image classifier" if self.has_own_classes else "Who's that Pokémon?"
+        with _optional("the project's name"):
+            if self.has_own_classes and (path := roots[0] / "params.yaml").exists():
+                name = load_params(path).project.name
+                self.title = self.title if name == Project().name else name
         self.quiz: Quiz | None = None
         self.species_index: SpeciesIndex | None = None
         with _optional("the artwork"):
@@ -128,11 +137,11 @@ class AppState:
     def _with_artwork(self, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return [entry | {"artwork": entry["number"] in self.artwork} for entry in entries]
 
-    def identify(self, pictures: list[bytes]) -> dict[str, Any]:
-        answer = self._identifier.identify(pictures[0], GUESSES)
-        seen = base64.b64encode(png_of(Image.fromarray(answer.seen))).decode()
-        facts = answer.as_json()
-        return facts | {"guesses": self._with_artwork(facts["guesses"]), "seen": seen}
+    def identify(self, picture: bytes, with_seen: bool) -> dict[str, Any]:
+        facts = (answer := self._identifier.identify(picture, GUESSES)).as_json()
+        if with_seen:
+            facts["seen"] = base64.b64encode(png_of(Image.fromarray(answer.seen))).decode()
+        return facts | {"guesses": self._with_artwork(facts["guesses"])}
 
     def lookalike(self, pictures: list[bytes]) -> dict[str, Any]:
         assert self.species_index

@@ -2,7 +2,7 @@ import { ask, showRanking, takePictures } from "./pictures.js";
 import { startQuiz } from "./quiz.js";
 
 const features = await ask("api/features");
-const tabs = ["identify", "quiz", ...(features.lookalike ? ["lookalike"] : [])];
+const tabs = ["identify", ...["quiz", "lookalike"].filter((name) => features[name])];
 const tab = (name) => document.getElementById(`${name}-tab`);
 
 function showTab() {
