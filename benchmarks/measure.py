@@ -8,6 +8,8 @@ from typing import Any
 
 import psutil
 
+OWN_SHARE = 0.01  # of a core. Sampling gigabytes four times a second took a tenth of one
+
 
 def _memory(root: psutil.Process) -> int:
     """Proportional set size: mapped shards count, and pages shared by workers count once."""
@@ -25,9 +27,9 @@ def measure(command: list[str], **options: Any) -> tuple[float, float]:
     with subprocess.Popen(command, **options) as process:
         root = psutil.Process(process.pid)
         while process.poll() is None:
-            peak = max(peak, _memory(root))
+            before, peak = time.process_time(), max(peak, _memory(root))
             with suppress(subprocess.TimeoutExpired):
-                process.wait(0.25)
+                process.wait(max(0.25, (time.process_time() - before) / OWN_SHARE))
     if process.returncode:
         sys.exit(process.returncode)
     return time.monotonic() - started, peak / 1e6

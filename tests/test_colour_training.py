@@ -12,6 +12,7 @@ from whosthat.models.inference import Run, validate
 from whosthat.records import CHECKPOINT, read_record
 from whosthat.training.batches import augment
 from whosthat.training.loop import Job
+from whosthat.training.optim import out_of_patience
 from whosthat.training.train import train_run
 from whosthat.workspace import Workspace
 
@@ -78,3 +79,10 @@ def test_augmentation_moves_all_channels_alike():
         for pixels in (np.stack([grey] * 3, axis=-1), grey.copy())
     )
     assert np.array_equal(colour, plain.repeat(3, axis=1))
+
+
+def test_early_epochs_do_not_use_up_patience():
+    recipe = ColourRecipe(model="resnet18", epochs=9, early_epochs=3, early_size=32, patience=2)
+    history = [{"val/unseen/macro_top1": score} for score in (0.9, 0.8, 0.7, 0.5, 0.6, 0.6, 0.6)]
+    stops = [out_of_patience(history[:count], recipe) for count in range(8)]
+    assert stops == [False] * 7 + [True]

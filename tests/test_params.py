@@ -46,6 +46,7 @@ DEFAULT = (REPOSITORY / "params.yaml").read_text()
         ("train.new", {"model": "resnet18", "ridge": 2, "epochs": 3}, "would do nothing"),
         ("colour.train.siglip2.names", ["a pokemon"], "should match pattern"),
         ("train.convnext.early_epochs", 0, "go together"),
+        ("train.convnext.early_epochs", 3, "at the full size"),
         ("train.swift.prototypes", True, "for tuned silhouette backbones alone"),
         ("project.name", "it's", "should match pattern"),
     ],

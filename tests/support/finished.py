@@ -26,8 +26,7 @@ def own(once):
         (images / "007/cut.jpg").write_bytes((images / "007/0.jpg").read_bytes()[:900])
         before, project = state_of(images), start(folder)
         with project.editing_params() as params:
-            params["colour"]["train"]["dinov2"]["size"] = 56
-            del params["colour"]["train"]["small-cnn"]
+            params["colour"]["train"]["dinov2"] |= {"size": 56, "cpu_bfloat16": False}
             params["colour"]["split"] |= {"copied": 2, "leaked_tests": ["copied"]}
             params["colour"]["benchmark"] |= {"seconds": 0.03}
         (folder / "run.log").write_text(project.run("dvc", "repro"))

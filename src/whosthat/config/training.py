@@ -172,6 +172,8 @@ class Recipe(Section):
             raise ValueError("`augment.outliers` is for silhouettes alone")
         if bool(self.early_size) != bool(self.early_epochs):
             raise ValueError("`early_size` and `early_epochs` go together")
+        if self.early_epochs >= self.epochs:
+            raise ValueError("`early_epochs` must leave at least one of `epochs` at the full size")
         if self.refit_epochs and self.lr_patience:
             raise ValueError("`refit_epochs` follows a cosine, so it takes no `lr_patience`")
         if not self.deciding_sets:

@@ -96,7 +96,7 @@ class Backbone(nn.Module):
         self.network: Any = network
         self.size, self.normalises = spec.size, normalises
         self.reads_blocks = spec.frozen and spec.head == "plain"
-        self.training_size: int | None = None
+        self.early_size: int | None = None  # while an early epoch trains, and is validated
         # Our inputs run from -1 to 1. Three channels also spread a grey image over them.
         self.register_buffer("mean", 2 * torch.tensor(spec.mean).view(-1, 1, 1) - 1, False)
         self.register_buffer("std", 2 * torch.tensor(spec.std).view(-1, 1, 1), False)
@@ -105,7 +105,7 @@ class Backbone(nn.Module):
         return f"size={self.size}, reads_blocks={self.reads_blocks}"
 
     def prepared(self, images: Tensor) -> Tensor:
-        size = (self.training and self.training_size) or self.size
+        size = self.early_size or self.size
         if images.shape[-1] != size:
             images = functional.interpolate(images, (size, size), mode="bilinear")
         return (images - self.mean) / self.std if self.normalises else images

@@ -23,7 +23,8 @@ class Version:
         self.name, self._root = revision or "the working folder", workspace.root
         try:
             self._files = revision and DVCFileSystem(str(workspace.root), rev=revision)
-            self.has("dvc.lock")  # it opens the repository only now
+            if self._files:
+                self._files.info("/")  # it looks for the commit only now
         except DvcException as error:
             raise WhosthatError(f"cannot read `{revision}`: {error}") from error
 

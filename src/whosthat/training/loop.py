@@ -203,7 +203,7 @@ class Trainer:
         network.train()
         is_early = epoch <= recipe.early_epochs and not self.job.continues
         for backbone in (part for part in network.modules() if isinstance(part, Backbone)):
-            backbone.training_size = recipe.early_size if is_early else None
+            backbone.early_size = recipe.early_size if is_early else None
         totals = torch.zeros(2, device=hardware.device)
         for step, batch in enumerate(batches, start=(epoch - 1) * steps):
             lr = self._rate(step, history)
@@ -239,9 +239,12 @@ class Trainer:
         if not math.isfinite(scores["train/loss"]):
             raise WhosthatError(f"{job.name} diverged in epoch {epoch}. Try a lower `lr`.")
         scores |= job.validate(self.model)
-        if job.refit or all(
-            optim.selection_score(scores, job.recipe) > optim.selection_score(e, job.recipe)
-            for e in history
+        if (
+            job.refit
+            or all(  # an early epoch has another size, so any later one replaces it
+                optim.selection_score(scores, job.recipe) > optim.selection_score(e, job.recipe)
+                for e in history[job.recipe.early_epochs :]
+            )
         ):
             progress.selected_epoch, progress.selected_weights = epoch, weights_of(self.model)
         history.append(scores)

@@ -107,10 +107,7 @@ def cosine(step: int, steps: int, warmup: float) -> float:
 
 
 def epochs_without_gain(history: History, recipe: Recipe) -> list[int]:
-    """After each epoch, how long ago the best one was.
-
-    Early epochs do not count, since they train at another size than they are validated at.
-    """
+    """After each epoch, how long ago the best one was. Those at the early size do not count."""
     best, waits = -math.inf, [0] * len(history[: recipe.early_epochs])
     for scores in history[recipe.early_epochs :]:
         waits.append(0 if selection_score(scores, recipe) > best else waits[-1] + 1)

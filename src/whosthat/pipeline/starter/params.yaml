@@ -13,14 +13,15 @@ colour:
     # When your train, val and test folders share a picture: `stop`, or `repair` the split.
     leaks: stop
 
-  # Each entry is a run. The best on validation data is released. Another backbone is one line:
-  #   convnext: {model: timm/convnext_tiny.fb_in22k}
+  # Each entry is a run. The best on validation data is released. To spend more time, add a line:
+  #   siglip2: {model: google/siglip2-base-patch16-224, ridge: 0.3, cpu_bfloat16: true}
   train:
     dinov2:
       model: dinov2
       pretrained: true
       size: 154
       ridge: 0.3
+      cpu_bfloat16: true
       # Above 0, the last blocks are tuned too, with the keys below. It is slower, and often better.
       tune_blocks: 0
       epochs: 3
@@ -29,18 +30,11 @@ colour:
       weight_decay: 0.05
       label_smoothing: 0.1
       patch_share: 0.33
-    small-cnn:
-      model: shallow
-      size: 48
-      epochs: 8
-      batch_size: 32
-      lr: 0.001
-      augment: {scale: 0.1, shift: 0.05}
 
   evaluate: {resamples: 2000, seed: 0}
   select: {validate_on: [unseen]}
   # `true` trains the winner again, with the test images. That model has no test score of its own.
   refit: false
   release: {tolerance: 0.001}
-  benchmark: {batches: [1, 8], seconds: 0.5, int8_max_loss: 0.005, int8_min_speedup: 1.1}
+  benchmark: {batches: [1], seconds: 0.5, images: 32, int8_max_loss: 0.005, int8_min_speedup: 1.1}
   report: {examples: 12}
