@@ -57,7 +57,7 @@ SPELLINGS = {
     "unicode.txt": CLEAN.replace(",", "\t").encode("utf-16"),
     "titled.csv": "sep=,\nMy photos, by class\n,\n" + CLEAN.replace("\n", "\n\n") + ",\n",
     "typed.csv": CLEAN.replace("label", " Class ").replace("b.jpg,cat", "B.JPG , cat"),
-    "cased.csv": CLEAN + "images/b.jpg,Cat\n",
+    "cased.csv": CLEAN + "images/b.jpg,Cat\xa0\n",
     "windows.csv": CLEAN.replace("images/", "C:\\Users\\me\\images\\"),
     "headless.txt": CLEAN.partition("\n")[2].replace(",", " "),
     "named.csv": CLEAN.replace("file_name,label", "Photo,Animal"),

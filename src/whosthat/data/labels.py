@@ -99,8 +99,8 @@ def _row_labels(table: Table, settings: LabelSettings) -> tuple[list[set[str]], 
         ticked = ({name for name, cell in row if cell.lower() in YES} for row in rows)
         return [{name for name in names if name.lower() not in NO_CLASS} for names in ticked], True
     cells = next(iter(others.values()))
-    are_captions = len({*cells}) == len(cells) > 2 and any(" " in cell for cell in cells)
-    if (table.has_header and len(others) > 1) or are_captions:
+    never_repeats = len({*cells}) == len(cells) > 2  # as captions and dates do
+    if (table.has_header and len(others) > 1) or never_repeats:
         return None
     return [{cell} - {""} for cell in cells], False
 

@@ -131,7 +131,7 @@ def _table(name: str, grid: Grid, place: int, index: FileIndex, folder: str) -> 
     body = cells.iloc[start:][cells[place].iloc[start:] != ""]
     headings = cells.iloc[start - 1] if start else cells.columns.astype(str)
     columns = {
-        headings[column]: body[column].tolist()
+        headings[column]: [" ".join(cell.strip("\0").split()) for cell in body[column]]
         for column in cells.columns.drop(place)
         if headings[column] and (start or (column > place and body[column].any()))
     }

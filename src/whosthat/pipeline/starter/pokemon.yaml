@@ -149,6 +149,7 @@ release:
   tolerance: 0.005
   # Set on half of the species of the television frames in docs/identify.md.
   sure_above: 0.85
+  int8_max_loss: 0.01
 
 benchmark:
   batches: [1, 16]
@@ -198,8 +199,8 @@ vlm:
   # Pictures of your own for the report, as in {my-cat: ../photos/cat}
   own: {}
   retrieval: {reported: 100}
-  naming: {species: 20, samples: 10, temperature: 0.7, tokens: 16, described: 1}
-  likelihood: {species: 12}
+  naming: {species: 12, samples: 10, temperature: 0.7, tokens: 16, described: 1}
+  likelihood: {species: 8}
   steering: {species: 4, layers: [8, 16], strengths: [3], samples: 4, tokens: 10}
   probes: {ridge: 0.1}
   summary: {permutations: 2000}
