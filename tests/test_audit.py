@@ -90,6 +90,8 @@ def test_the_command_reports_everything_and_changes_nothing(messy, tmp_path):
     )
     assert status == 1
     assert json.loads(output) == {
+        "classes": ["cat", "dog"],
+        "unlabelled": [],
         "images": 6,
         "groups": [leak, conflict],
         "leaks": [leak],

@@ -19,6 +19,7 @@ from whosthat.config.params import load_params
 from whosthat.data.dataset import Dataset
 from whosthat.deploy.predictor import OnnxModel, calibrated
 from whosthat.deploy.rejection import class_thresholds, fit_rejection, logits_for, shared_threshold
+from whosthat.deploy.release import release
 from whosthat.errors import WhosthatError
 from whosthat.identify import Identifier
 
@@ -199,3 +200,12 @@ def test_a_format_that_was_never_released_is_refused(finished, tmp_path, version
     path = rewritten(source, tmp_path / "old.onnx", lambda card: card.update(version=version))
     with pytest.raises(WhosthatError, match=f"format {version}, which no release wrote"):
         Identifier(path)
+
+
+def test_a_scout_is_released_in_8_bits_if_that_loses_little_enough(project):
+    params, model = load_params(project.workspace.params), project / "models/silhouette.onnx"
+    whole, settings = model.stat().st_size, params.release.model_copy(update={"int8_max_loss": 0.2})
+    release(project.workspace, params.model_copy(update={"release": settings}))
+    answer = Identifier(model).identify(shadow(4))
+    assert model.stat().st_size < whole / 2
+    assert answer.guesses[0].label == "Charmander" and answer.margin is not None

@@ -116,7 +116,7 @@ def _trace(model: Classifier, card: ModelCard) -> onnx.ModelProto:
 def write_card(path: Path, entries: dict[str, Any]) -> None:
     """Add to a file's metadata."""
     proto = onnx.load(path)
-    card = json.loads(proto.metadata_props[0].value) if proto.metadata_props else {}
+    card = json.loads({entry.key: entry.value for entry in proto.metadata_props}["whosthat"])
     onnx.helper.set_model_props(proto, {"whosthat": json.dumps(card | entries)})
     path.write_bytes(proto.SerializeToString())
 

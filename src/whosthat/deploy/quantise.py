@@ -111,6 +111,14 @@ class _DynamicQuantiser:
         self._graph.initializer.extend(kept)
 
 
+def in_dynamic_int8(
+    model: onnx.ModelProto, layers: list[onnx.NodeProto], images: np.ndarray
+) -> None:
+    ranges = _channel_ranges(model, sorted({layer.input[0] for layer in layers}), images)
+    _DynamicQuantiser(model.graph).rewrite(layers, ranges)
+    model.opset_import.append(helper.make_opsetid(RUNTIME, 1))
+
+
 def quantise(source: Path, target: Path, run: Run) -> None:
     dataset, model = run.dataset, onnx.load(source)
     shapes = {entry.name: entry.dims for entry in model.graph.initializer}
@@ -120,10 +128,7 @@ def quantise(source: Path, target: Path, run: Run) -> None:
     sizes = [sum(np.prod(shapes[n.input[1]]) for n in nodes) for nodes in (dense, convolutions)]
     rows = np.random.default_rng(0).permutation(np.flatnonzero(dataset.images["split"] == "train"))
     if is_backbone(run.card.model) and sizes[0] > sizes[1]:
-        names = sorted({layer.input[0] for layer in dense})
-        ranges = _channel_ranges(model, names, dataset.inputs(rows[:SMOOTHING_IMAGES]))
-        _DynamicQuantiser(model.graph).rewrite(dense, ranges)
-        model.opset_import.append(helper.make_opsetid(RUNTIME, 1))
+        in_dynamic_int8(model, dense, dataset.inputs(rows[:SMOOTHING_IMAGES]))
         target.write_bytes(model.SerializeToString())
         return
     logging.basicConfig(level=logging.ERROR, force=True)  # it reports on every node
