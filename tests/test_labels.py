@@ -165,3 +165,10 @@ def test_a_hidden_class_is_named_and_a_folder_of_notes_is_no_class(tmp_path):
     found = read(tmp_path, ["a/1.jpg", "b/2.jpg", ".net/3.jpg", "docs/notes.pdf", ".git/HEAD"])
     assert found.classes == {"a", "b"}
     assert [name for name, why in found.unlabelled.items() if "dot" in why] == [".net"]
+
+
+def test_prose_and_tables_of_other_facts_change_nothing(tmp_path):
+    tables = {"README.txt": "Our pictures\nsee 1.jpg for one\nand many more here\nby us all"}
+    tables["exif.csv"] = "file,iso,lens\n1.jpg,100,a\n2.jpg,200,b"
+    found = read(tmp_path, ["cat/1.jpg", "cat/2.jpg"], tables)
+    assert (found.classes, found.notes, list(found.unlabelled)) == ({"cat"}, [], ["README.txt"])

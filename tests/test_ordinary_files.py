@@ -7,11 +7,12 @@ import zlib
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image, ImageCms, ImageFilter, PngImagePlugin
+from forms import saved
+from PIL import ExifTags, Image, ImageCms, ImageFilter, PngImagePlugin
 from support.photos import photo, subject
 from support.sprites import encode, gif
 
-from whosthat.imaging.decode import UnreadableImage, read_frames
+from whosthat.imaging.decode import Still, UnreadableImage, read_frames, read_still
 from whosthat.imaging.preprocess import picture_of, square_pixels, to_input
 
 pillow_heif.register_heif_opener()
@@ -163,3 +164,12 @@ def test_trimming_takes_flat_margins_off_and_leaves_a_full_frame():
     full = Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8))
     assert np.array_equal(square_pixels(full, 32, True), square_pixels(full, 32, False))
     assert to_input(np.array([[[[255, 0, 255]]]], np.uint8)).tolist() == [[[[1]], [[-1]], [[1]]]]
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "TIFF", "AVIF", "HEIF", "GIF", "BMP"])
+def test_a_second_size_of_a_decoded_file_is_that_of_a_first_reading(kind):
+    read_still(saved(picture := photo(1).resize((300, 200))), 8)  # it registers HEIF
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
+    content = saved(picture, kind, exif=exif.tobytes())
+    (still := Still(content)).at(200)
+    assert still.at(40) == read_still(content, 40)

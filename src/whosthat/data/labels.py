@@ -17,7 +17,7 @@ LABEL_HEADINGS = ["label", "labels", "class", "classes", "class name", "label na
 LABEL_HEADINGS += ["species", "breed", "diagnosis", "dx", "target", "class id", "label id"]
 SPLIT_HEADINGS = ("split", "subset", "set", "data set", "partition")
 SUBJECT_HEADINGS = ["patient", "patient id", "subject id", "lesion id", "object id", "group id"]
-SUBJECT_HEADINGS += ["clip", "clip id", "video", "video id"]
+SUBJECT_HEADINGS += ["clip id", "video id"]
 PREDICTED = ("probability", "confidence")  # a table with such a column holds a model's answers
 NO_CLASS = {"unlabeled", "unlabelled"}  # Roboflow's column for images without one
 YES, NO = {"1", "1.0", "1,0", "true"}, {"0", "0.0", "0,0", "false", ""}
@@ -55,6 +55,14 @@ def files_with_table(
     return files | {str(table_name(folder, str(table))): table} if table else files
 
 
+def _is_about_files(table: Table) -> bool:
+    """And is neither a model's answers, nor prose that mentions one."""
+    is_prose = table.name.lower().endswith(".txt") and 2 * sum(map(bool, table.files)) <= len(
+        table.files
+    )
+    return not (is_prose or table.column(*PREDICTED))
+
+
 def _tables(names: Collection[str], read: Callable[[str], bytes], given: str | None) -> list[Table]:
     found = [name for name in names if name.lower().endswith(SUFFIXES)]
     # Kaggle's sample submission gives every test image one made-up label.
@@ -63,13 +71,15 @@ def _tables(names: Collection[str], read: Callable[[str], bytes], given: str | N
     for name in candidates:
         try:
             table = read_table(name, read(name), index)
-        except UnreadableImage:  # it is listed with the other unreadable files
+        except UnreadableImage as error:  # else it is listed with the other unreadable files
+            if given:
+                raise WhosthatError(f"cannot read {PurePosixPath(name).name}: {error}.") from error
             table = None
         if given and not table:
             raise WhosthatError(
                 f"no column of {PurePosixPath(name).name} names the folder's files."
             )
-        if table and (given or not table.column(*PREDICTED)):
+        if table and (given or _is_about_files(table)):
             tables.append(table)
     return tables
 
@@ -131,10 +141,10 @@ def _respelt(stated: Stated, known: set[str]) -> Stated:
 
 
 class _Reader:
-    def __init__(self, images: list[str], settings: LabelSettings, has_tables: bool) -> None:
+    def __init__(self, images: list[str], settings: LabelSettings, has_labels: bool) -> None:
         self.settings = settings
         self.result = Labels(dict(zip(images, places_of(images), strict=True)))
-        if has_tables and len(self.result.classes) < 2:  # a lone `images` is no class
+        if has_labels and len(self.result.classes) < 2:  # a lone `images` is no class
             self._unlabel(images)
         self._folder_classes, self._stated = self.result.classes, defaultdict[str, set[str]](set)
         self._lacking: dict[str | None, str] = {}  # why a file has no label, by its split
@@ -244,7 +254,8 @@ def read_labels(
     """`table` is the name of the one that the settings give."""
     tables = _tables(names, read, table)
     own = {each.name for each in tables}
-    reader = _Reader([name for name in names if name not in own], settings, bool(tables))
+    has_labels = any(_row_labels(each, settings) for each in tables)
+    reader = _Reader([name for name in names if name not in own], settings, has_labels)
     splits = list(map(_split_of_table, tables))
     for each, split in zip(tables, splits, strict=True):
         reader.take(each, split if len({*splits} - {None}) > 1 else None)

@@ -19,9 +19,12 @@ import pandas as pd
 from charset_normalizer import from_bytes
 from python_calamine import CalamineError
 
+from whosthat.imaging.decode import UnreadableImage
+
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", *WORKBOOKS)
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # those that Excel and Notepad write
+LARGEST = 2**27  # two million rows of a path and a label
 ROWS_TRIED, COLUMNS_TRIED = 10_000, 40  # in the search for the column of paths
 EXTENSION = re.compile(r"\.[A-Za-z]\w{1,4}$")
 PATH_HEADING = re.compile(r"file|path|image|img|photo|picture|name|\bid\b", re.IGNORECASE)
@@ -140,6 +143,8 @@ def _table(name: str, grid: Grid, place: int, index: FileIndex, folder: str) -> 
 
 def read_table(name: str, content: bytes, index: FileIndex) -> Table | None:
     """None if no column names the folder's files."""
+    if len(content) > LARGEST:
+        raise UnreadableImage(f"a table may have at most {LARGEST // 2**20} MiB")
     folder, best = name.rpartition("/")[0], ((0, 0), 0, Grid())
     for found in _grids(name, content):
         grid = [[cell.strip() for cell in row] for row in found]
