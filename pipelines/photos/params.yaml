@@ -47,8 +47,8 @@ colour:
       extra: true
       cpu_bfloat16: true
       names: ["a picture of the pokémon {}.", "{} pokemon"]
-      # A higher weight gains little on validation photos, and drowns the species without any.
-      picture_weight: 0.15
+      # Validation photos gain nothing above this, and the species without any go on losing.
+      picture_weight: 0.4
 
   evaluate: {resamples: 2000, seed: 0}
   select: {validate_on: [unseen]}
