@@ -168,7 +168,7 @@ def test_trimming_takes_flat_margins_off_and_leaves_a_full_frame():
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG", "WEBP", "TIFF", "AVIF", "HEIF", "GIF", "BMP"])
 def test_a_second_size_of_a_decoded_file_is_that_of_a_first_reading(kind):
-    read_still(saved(picture := photo(1).resize((300, 200))), 8)  # it registers HEIF
+    picture = photo(1).resize((300, 200))
     (exif := Image.Exif())[ExifTags.Base.Orientation] = 6
     content = saved(picture, kind, exif=exif.tobytes())
     (still := Still(content)).at(200)
