@@ -8,7 +8,8 @@
 vars:
   - layout:
       format: 2
-      sections: [colour, fetch, project, silhouettes, trials, vlm, vlm.own, vlm.silhouettes]
+      sections:
+        [colour, colour.benchmark, fetch, project, silhouettes, trials, vlm, vlm.own, vlm.silhouettes]
   - root: .
   - colour_results: results/colour
   # PYTHONPATH makes a queued experiment run its own copy of the code. A run's name is read

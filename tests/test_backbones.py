@@ -1,9 +1,13 @@
 """Real backbones of timm and transformers, from a name to ONNX, and the feature cache."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 import transformers
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics.pairwise import rbf_kernel
 from support.models import refit_of, untrained
 from support.project import flip_byte
 
@@ -15,9 +19,11 @@ from whosthat.errors import WhosthatError
 from whosthat.evaluation.evaluate import predict_tests
 from whosthat.hardware import Hardware
 from whosthat.models.backbone import Backbone, TimmBackbone
-from whosthat.models.checkpoint import load_checkpoint
+from whosthat.models.checkpoint import load_checkpoint, save_checkpoint
 from whosthat.models.classifier import Examples
-from whosthat.models.inference import CachedEncoder, Run, validate
+from whosthat.models.encoding import CachedEncoder
+from whosthat.models.inference import Run, validate
+from whosthat.models.kernel import GAMMA, PENALTIES, fit_kernel_ridge
 from whosthat.models.ridge import LOGIT_SCALE, RidgeHead
 from whosthat.records import CHECKPOINT, read_record
 from whosthat.training.loop import Job
@@ -199,22 +205,22 @@ def test_runs_and_stages_share_features_and_only_a_new_picture_is_encoded(
 ):
     train(job(model="dinov2", size=28), tmp_path)
     run = Run.load(pictured[0], tmp_path / "run")
-    with run.predicting(Workspace(tmp_path)) as model:
-        predict_tests(model, run.dataset, run.card)
+    with run.predicting(Workspace(tmp_path)) as ready:
+        predict_tests(ready.model, ready.dataset, run.card)
     chosen = job(model="dinov2", size=28, ridge=5)
-    chosen.dataset.pixels(chosen.rows)
-    chosen.dataset._kept[chosen.rows[0]] = 255 - chosen.dataset._kept[chosen.rows[0]]
+    chosen.dataset._hashes[chosen.rows[0]] = "another picture"
     encoded.clear()
     train(chosen, tmp_path)
-    with run.predicting(Workspace(tmp_path)) as model:
-        predict_tests(model, run.dataset, run.card)
+    with run.predicting(Workspace(tmp_path)) as ready:
+        predict_tests(ready.model, ready.dataset, run.card)
     assert encoded == [2, 8]  # the new model's probe of its width, and one padded batch
+    assert list(chosen.dataset._kept) == [chosen.rows[0]]  # no other was decoded
 
 
 def test_other_weights_have_their_own_entries_and_the_oldest_make_room(tmp_path, monkeypatch):
     images, layers = torch.ones(1, 4), [torch.nn.Linear(4, 2) for _ in range(3)]
     for count, layer in enumerate(layers, start=1):
-        assert torch.allclose(CachedEncoder(layer, tmp_path)(images), layer(images))
+        assert np.allclose(CachedEncoder(layer, tmp_path)(images.numpy()), layer(images).detach())
         assert len(list(tmp_path.glob("*/*"))) == count
     (tmp_path / "mine").mkdir()
     monkeypatch.setattr(cache, "MOST_BYTES", 1)
@@ -235,6 +241,40 @@ def test_the_head_is_the_ridge_regression(pictured, count):
     wanted = np.eye(3)[dataset.targets[rows]]
     expected = np.linalg.solve(x.T @ x + 0.5 * 20 * np.eye(20), x.T @ wanted)
     assert head.linear.weight.detach().numpy() / LOGIT_SCALE == pytest.approx(expected.T, abs=1e-3)
+
+
+def test_the_kernel_head_is_kernel_ridge_and_noisy_labels_raise_its_penalty():
+    rng, targets = np.random.default_rng(0), np.arange(240) % 3
+    points = torch.from_numpy(rng.normal(np.eye(3, 40)[targets], 0.12)).float()
+    gram, chosen = rbf_kernel(points, gamma=GAMMA), []
+    for labels in (targets, np.r_[targets[:159], rng.permutation(targets[159:])]):
+        fit = fit_kernel_ridge(points, torch.from_numpy(labels), 3, np.arange(240))
+        peers = (
+            KernelRidge(p, kernel="precomputed").fit(gram, np.eye(3)[labels]) for p in PENALTIES
+        )
+        gaps = [np.abs(peer.predict(gram) - gram @ fit.weights.numpy()).max() for peer in peers]
+        assert min(gaps) < 0.02 and (fit.out_of_fold.argmax(dim=1).numpy() == targets).all()
+        chosen.append(np.argmin(gaps))
+    assert chosen[0] < chosen[1]
+
+
+def test_a_copy_never_vouches_for_its_label():
+    rng = np.random.default_rng(0)
+    points, labels = (
+        torch.from_numpy(rng.normal(size=(60, 9))),
+        torch.from_numpy(rng.integers(2, size=60)),
+    )
+    fit = fit_kernel_ridge(points.repeat(3, 1), labels.repeat(3), 2, np.tile(np.arange(60), 3))
+    assert (fit.out_of_fold.argmax(dim=1) == labels.repeat(3)).float().mean() < 0.7
+
+
+def test_a_frozen_run_stores_its_head_and_notices_other_pretrained_weights(job, tmp_path):
+    train(job(model="dinov2", size=28, kernel=True), tmp_path)
+    assert (path := tmp_path / "run" / CHECKPOINT).stat().st_size < 5e6
+    model, card = load_checkpoint(path)
+    save_checkpoint(path, model, replace(card, encoder_digest="0"))
+    with pytest.raises(WhosthatError, match="other weights of `dinov2`"):
+        load_checkpoint(path)
 
 
 def test_a_model_that_masks_at_random_is_refused(job, tmp_path):

@@ -47,6 +47,14 @@ def test_pil_images_and_arrays_get_the_answer_of_their_file(own):
         identifier.identify(Image.open(io.BytesIO(saved(RED)[:900])))
 
 
+def test_the_small_file_is_small_and_answers_as_the_full_one_does(own):
+    full, small = (own / f"models/colour{suffix}.onnx" for suffix in ("", "-small"))
+    assert small.stat().st_size < full.stat().st_size / 3
+    answers = Identifier(small).identify_all([photo(99, hue) for hue in CLASSES])
+    assert [answer.guesses[0].label for answer in answers] == list(CLASSES.values())
+    assert "Small:  models/colour-small.onnx" in (own.root.parent / "run.log").read_text()
+
+
 def test_a_thing_unlike_any_class_is_rejected_however_it_ranks_them(own):
     identifier, rng = Identifier(own / "models/colour.onnx"), np.random.default_rng(0)
     known = [identifier.identify(photo(seed, hue)) for seed in range(90, 94) for hue in CLASSES]

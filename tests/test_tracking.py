@@ -7,6 +7,7 @@ from support.servers import free_port, get, mlflow_server, serving
 from support.sprites import svg
 
 from whosthat.records import CHECKPOINT, read_record
+from whosthat.tracking import ledger
 from whosthat.tracking.store import NameTaken
 from whosthat.tracking.sync import sync
 
@@ -233,3 +234,13 @@ def test_an_experiment_holds_back_only_a_model_of_its_own(project):
     (project / "mlflow.db").unlink()
     project.run("whosthat", "sync")
     assert project.released().run_id == project.runs("scout-refit")[0].info.run_id
+
+
+def test_the_ledger_drops_old_weights_and_still_refills_mlflow(project, monkeypatch):
+    monkeypatch.setattr(ledger, "MOST_BYTES", 1)
+    count = sync(project.workspace, None)
+    (kept,) = project.root.glob(".whosthat/runs/*/*/*.safetensors")
+    assert kept.with_name("model.onnx").exists()
+    (project / "mlflow.db").unlink()
+    project.run("whosthat", "sync")
+    assert len(project.runs()) == count > 1 and project.released().run_id

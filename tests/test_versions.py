@@ -152,11 +152,12 @@ def test_an_old_version_keeps_its_images_until_it_is_asked(mine, images, tmp_pat
 def test_other_files_are_not_stored_and_excluded_ones_do_not_train(mine, images):
     (images / "kaggle.json").write_text("secret")
     (images / "a/0.jpg").rename(images / "a/misnamed.pdf")
-    (mine / "exclude.txt").write_bytes("# blurred\r\nA\\1.JPG\r\nb/[45].*\r\n".encode("utf-16"))
+    lines = ["# blurred", "A\\1.JPG", "b/[45].*", "2.jpg", "3", f'"{images}/b/0.jpg"']
+    (mine / "exclude.txt").write_bytes("\r\n".join(lines).encode("utf-16"))
     stored = reproduce(mine, "pictures")
     assert "kaggle.json" not in stored and {"a/1.jpg", "a/misnamed.pdf"} < stored.keys()
     left_out = pd.read_csv(mine / "results/left_out.csv")["file"].tolist()
-    assert left_out == ["kaggle.json", "a/1.jpg", "b/4.jpg", "b/5.jpg"]
+    assert left_out == ["kaggle.json", "a/1.jpg", "b/0.jpg", "b/4.jpg", "b/5.jpg"]
 
 
 def test_an_outside_table_is_versioned_and_the_gate_checks_its_groups(images, tmp_path):

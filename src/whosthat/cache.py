@@ -16,7 +16,7 @@ import numpy as np
 from whosthat.storage import digest_of
 
 Arrays = dict[str, np.ndarray]
-MOST_BYTES = 8 * 2**30
+MOST_BYTES = 4 * 2**30
 
 
 def content_key(*parts: object) -> str:

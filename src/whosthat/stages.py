@@ -111,8 +111,13 @@ def _release_of(workspace: Workspace) -> bytes:
 
 def run_stage(root: Workspace, params: Params, stage: str, *names: str) -> None:
     entry = entry_of(stage)
-    function = getattr(importlib.import_module(module_of(entry)), ENTRIES[entry].partition(":")[2])
     workspace, section = params.for_section(stage.rpartition("-")[0], root)
+    if entry == "refit" and not section.refits:  # a copy needs neither torch nor MLflow
+        from whosthat.records import copy_run
+
+        copy_run(workspace.model("selected"), workspace.model("refit"))
+        return
+    function = getattr(importlib.import_module(module_of(entry)), ENTRIES[entry].partition(":")[2])
     if len(names) != ("name" in inspect.signature(function).parameters):
         raise WhosthatError(f"run this stage through DVC, as in `dvc repro {stage}`.")
     if entry not in ("train", "refit", "evaluate", "release", "vlm-summary"):

@@ -91,8 +91,12 @@ class Workspace:
         return (self.checkout / "src" / "whosthat").is_dir()
 
     @property
+    def is_temporary(self) -> bool:
+        return self.checkout.resolve() != self.repository
+
+    @property
     def in_experiment(self) -> bool:
-        return "DVC_EXP_BASELINE_REV" in os.environ or self.checkout.resolve() != self.repository
+        return "DVC_EXP_BASELINE_REV" in os.environ or self.is_temporary
 
     @property
     def state(self) -> Path:

@@ -28,7 +28,7 @@ def own(once):
         with project.editing_params() as params:
             params["colour"]["train"]["dinov2"] |= {"size": 56, "cpu_bfloat16": False}
             params["colour"]["split"] |= {"copied": 2, "leaked_tests": ["copied"]}
-            params["colour"]["benchmark"] |= {"seconds": 0.03}
+            del params["colour"]["train"]["convnext"]
         (folder / "run.log").write_text(project.run("dvc", "repro"))
         project.commit("Run the pipeline")
         assert state_of(images) == before

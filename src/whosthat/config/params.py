@@ -32,7 +32,7 @@ class Task(Section):
     evaluate: results.EvaluateSettings
     select: results.SelectSettings
     release: results.ReleaseSettings
-    benchmark: results.BenchmarkSettings
+    benchmark: results.BenchmarkSettings | None = None
     report: results.ReportSettings
 
     @property
@@ -42,6 +42,10 @@ class Task(Section):
     @property
     def refits(self) -> bool:
         return True
+
+    @property
+    def has_small_file(self) -> bool:
+        return False
 
     def _check_runs(self, key: str, runs: Mapping[str, Recipe], sets: list[str]) -> None:
         _require_known("select.validate_on", self.select.validate_on, _honest(sets))
@@ -72,6 +76,10 @@ class ColourParams(Task):
     @property
     def refits(self) -> bool:
         return self.refit
+
+    @property
+    def has_small_file(self) -> bool:
+        return self.pictures.images != data.RAW
 
     @model_validator(mode="after")
     def _runs_agree(self) -> Self:
@@ -138,6 +146,7 @@ class SilhouetteParams(Task, Params):
     noise: data.NoiseSettings
     split: data.SplitSettings
     leaderboard: results.LeaderboardSettings
+    benchmark: results.BenchmarkSettings
     trials: Trials | None = None
 
     @property

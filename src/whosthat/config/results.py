@@ -26,6 +26,7 @@ class ReleaseSettings(Section):
     sure_above: float = Field(default=0.5, ge=0.5, lt=1)  # the lowest that the threshold may be
     right_when_sure: Share = 0.95
     int8_max_loss: Share | None = None  # with it, the files have 8-bit weights
+    small_max_loss: Share = 0.015  # the same for the small file of a user's own classes
     offered: bool = True  # to `identify`, when it is not told which file to use
 
 

@@ -55,6 +55,7 @@ class Recipe(Section):
     revision: Revision | None = None
     frozen: bool = False
     ridge: float = Field(default=1, gt=0)
+    kernel: bool = False  # kernel ridge in place of the linear head, unless blocks are tuned
     tune_blocks: int = Field(default=0, ge=0)
     patch_share: float = Field(default=1, gt=0, le=1)
     size: int | None = Field(default=None, ge=16, le=1024)
@@ -107,7 +108,9 @@ class Recipe(Section):
         """A backbone is frozen unless told how to train, and takes the weights that it names."""
         if not (isinstance(keys, dict) and isinstance(model := keys.get("model"), str)):
             return keys
-        has_head = model == "dinov2" or bool({"ridge", "tune_blocks", "names"} & keys.keys())
+        has_head = model == "dinov2" or bool(
+            {"ridge", "kernel", "tune_blocks", "names"} & keys.keys()
+        )
         trains = (
             bool({*TRAINING_KEYS, "cpu_bfloat16"} & keys.keys()) or keys.get("pretrained") is False
         )
@@ -132,7 +135,9 @@ class Recipe(Section):
         is_scout = self.prototypes or self.model.startswith("scout")
         rules = [
             ("pretrained frozen revision", backbone, "backbones"),
-            ("ridge tune_blocks patch_share", self.frozen, "frozen backbones"),
+            ("ridge kernel tune_blocks patch_share", self.frozen, "frozen backbones"),
+            ("ridge", not self.kernel or self.tune_blocks > 0, "runs without `kernel`"),
+            ("kernel", not self.names, "runs without `names`"),
             ("names", colour and self.frozen and not self.tune_blocks, "frozen colour backbones"),
             ("picture_weight", bool(self.names), "runs with `names`"),
             ("head_lr fixed early_size", backbone and not self.frozen, "tuned backbones"),

@@ -147,6 +147,16 @@ class Dataset:
     def inputs(self, rows: np.ndarray) -> np.ndarray:
         return to_input(self.pixels(rows))
 
+    def contents(self, rows: np.ndarray) -> list[str]:
+        """For each row, a text that differs whenever its input does. It decodes nothing."""
+        return [
+            f"{each} {self.image_size} {self.colour}" for each in self._hashes[self._items[rows]]
+        ]
+
+    @cached_property
+    def _hashes(self) -> np.ndarray:
+        return np.concatenate([store.manifest["sha256"].to_numpy() for store in self.stores])
+
     def training_rows(
         self, stored_noise: list[str], extra: bool = False, refit: bool = False
     ) -> np.ndarray:

@@ -71,6 +71,10 @@ def files_under(paths: Iterable[Path]) -> Iterator[Path]:
             yield path  # to be refused with a reason, like a bad file
 
 
+class Unreachable(UnreadableImage):
+    """The fault lies with a disk, a link or a permission, and may pass."""
+
+
 def read_file(path: Path) -> bytes:
     try:
         if path.stat().st_size > FILE_LIMIT:
@@ -81,7 +85,7 @@ def read_file(path: Path) -> bytes:
             raise UnreadableImage("it is not a regular file")
         return path.read_bytes()
     except OSError as error:
-        raise UnreadableImage(f"it cannot be opened: {error.strerror}") from error
+        raise Unreachable(f"it cannot be opened: {error.strerror}") from error
 
 
 @dataclass(frozen=True)

@@ -10,17 +10,18 @@ import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from whosthat.config.data import PictureSettings
 from whosthat.config.params import ColourParams
-from whosthat.data.folders import may_be_image, read_file
+from whosthat.data.folders import Unreachable, may_be_image, read_file
 from whosthat.data.labels import OUTSIDE, files_with_table
 from whosthat.data.shards import ItemOrHash, Shards, sound_shards, update_shards
 from whosthat.data.tables import SUFFIXES
 from whosthat.errors import WhosthatError
 from whosthat.imaging.decode import UnreadableImage, require_image
-from whosthat.storage import atomic_write, digest_of, own_document, write_document
+from whosthat.storage import INDEX, atomic_write, digest_of, own_document, write_document
 from whosthat.system import track
 from whosthat.workspace import Workspace
 
@@ -33,8 +34,9 @@ class Scan:
     files: dict[str, Path]
     hashes: dict[str, str]
     skipped: dict[str, str]  # the reason, for what is not stored
+    unreachable: set[str]  # those of them that may well be images
 
-    @property
+    @cached_property
     def version(self) -> str:
         return digest_of([self.hashes, self.skipped])
 
@@ -73,34 +75,40 @@ class Folder:
         """A file's size and time can be forged, as `cp -p` does, but not the time of its change."""
         facts = path.stat() if os.path.exists(path) else None  # noqa: PTH110 - it never raises
         stamp = facts and f"{facts.st_size} {facts.st_mtime_ns} {facts.st_ctime_ns} {facts.st_ino}"
-        if (known := self._known.pop(name, None)) and known[0] == stamp:
-            sha256 = known[1]
-        else:
-            sha256 = hashlib.sha256(_content(name, path)).hexdigest()
+        if not ((known := self._known.pop(name, None)) and known[0] == stamp):
+            try:
+                known = [str(stamp), hashlib.sha256(_content(name, path)).hexdigest()]
+            except Unreachable:
+                raise
+            except UnreadableImage as error:  # remembered too, since a video takes long to read
+                known = [str(stamp), "", str(error)]
         if facts and facts.st_ctime_ns < time.time_ns() - TICK_NS:  # else it may change unseen
-            self._known[name] = [str(stamp), sha256]
-        return sha256
+            self._known[name] = known
+        if not known[1]:
+            raise UnreadableImage(known[2])
+        return known[1]
 
     def scan(self) -> Scan | None:
         """None if it is missing or empty, as a disk that is not mounted is."""
         table = self._home / self._settings.labels if self._settings.labels else None
         if not (self.path.is_dir() and any(self.path.glob("[!.]*"))):
             return None
-        hashes, skipped = {}, dict[str, str]()
+        hashes, skipped, unreachable = {}, dict[str, str](), set()
         files = files_with_table(self.path, table, skipped)
         for name, path in track(files.items(), len(files), "Checking the images"):
             try:
                 hashes[name] = self._hash(name, path)
             except UnreadableImage as error:
                 skipped[name] = str(error)
-        return Scan(files, hashes, skipped)
+                unreachable |= {name} if isinstance(error, Unreachable) else set()
+        return Scan(files, hashes, skipped, unreachable)
 
     def _refuse_unreachable(self, scan: Scan) -> None:
         """A link to a disk that is not mounted, or a lost permission, is no deletion."""
-        lost = {name for name, why in scan.skipped.items() if why.startswith("it cannot be opened")}
-        if stored := lost and sound_shards(self._workspace.colour(False).data("originals")):
-            for path in map(PurePosixPath, stored.manifest["id"]):
-                for name in lost.intersection(map(str, [path, *path.parents])):
+        stored = self._workspace.colour(False).data("originals")
+        if scan.unreachable and (stored / INDEX).exists():
+            for path in map(PurePosixPath, Shards(stored, verify_shards=False).manifest["id"]):
+                for name in scan.unreachable.intersection(map(str, [path, *path.parents])):
                     raise WhosthatError(
                         f"{self.path / name} held images, but {scan.skipped[name]}. "
                         "Make it readable, or delete it."
@@ -110,8 +118,8 @@ class Folder:
         """Make it the version that is checked out. The stage `colour-originals` then stores it."""
         if scan.version != self.checked_out:
             self._refuse_unreachable(scan)
-        if self._workspace.checkout.resolve() == self._workspace.repository:
-            files = {name: self._known[name] for name in scan.hashes if name in self._known}
+        if not self._workspace.is_temporary:
+            files = {name: self._known[name] for name in scan.files if name in self._known}
             with atomic_write(self._memory_file) as (draft,):
                 write_document(draft, "folder", {"taken": scan.version, "files": files})
         if scan.version != self.checked_out:
@@ -132,7 +140,7 @@ def follow_folder(workspace: Workspace, settings: PictureSettings) -> None:
     folder = Folder(workspace, settings)
     if folder.checked_out is None:
         folder.take(folder.require_scan())
-    elif workspace.checkout.resolve() != workspace.repository:
+    elif workspace.is_temporary:
         return
     elif not (scan := folder.scan()):
         print(f"{settings.images} is not here, so the images are those that DVC holds.")

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import fnmatch
 import hashlib
 import io
-import re
+import unicodedata
+from collections import defaultdict
 from collections.abc import Iterator
-from fnmatch import translate
 from functools import partial
-from itertools import compress, islice
+from itertools import accumulate, compress, islice
 from pathlib import Path
 
 import pandas as pd
+from PIL import Image
 
 from whosthat.cache import FeatureCache
 from whosthat.config.data import RAW, PictureSettings
@@ -19,26 +21,36 @@ from whosthat.config.params import ColourParams
 from whosthat.data.labels import read_labels, table_name
 from whosthat.data.shards import ItemOrHash, Shards, sound_shards, update_shards
 from whosthat.data.species import with_region
-from whosthat.data.tables import FileIndex, text_of
+from whosthat.data.tables import text_of
 from whosthat.errors import WhosthatError, printable
 from whosthat.fingerprint import fingerprint
-from whosthat.imaging.decode import UnreadableImage
+from whosthat.imaging.decode import UnreadableImage, open_image
 from whosthat.imaging.preprocess import picture_of, pixel_hash
 from whosthat.storage import atomic_write, write_csv
 from whosthat.system import parallel_map, track
 from whosthat.workspace import Workspace
 
 Rejections = dict[str, str]  # the reason, by file
-Decoded = dict[str, list[str]]  # by a file's SHA-256: the hash of its pixels, and that of its PNG
+Decoded = dict[str, list[str]]  # by a file's SHA-256: the hash of its pixels, and of what is stored
 REJECTIONS_SHOWN = 10
 
 
+def _is_its_own_file(picture: Image.Image, content: bytes) -> bool:
+    """A JPEG file that needed no change is a seventh of its PNG, and much quicker to read."""
+    if not content.startswith(b"\xff\xd8") or len(content) > picture.width * picture.height + 2048:
+        return False
+    plain = open_image(content)
+    return plain.size == picture.size and plain.tobytes() == picture.tobytes()
+
+
 def _stored(image_size: int, content: bytes) -> tuple[str, bytes] | str:
-    """The picture's hash and its PNG file, or the reason why there is none."""
+    """The picture's hash and its file, or the reason why there is none."""
     try:
         picture = picture_of(content, image_size)
     except UnreadableImage as error:
         return str(error)
+    if _is_its_own_file(picture, content):
+        return pixel_hash(picture), content
     png = io.BytesIO()
     picture.save(png, "PNG", compress_level=1, icc_profile=None)
     return pixel_hash(picture), png.getvalue()
@@ -75,15 +87,27 @@ def _rows_of_sources(raw: Shards, settings: PictureSettings) -> pd.DataFrame:
     return table[table["label"].isin(table.loc[~table["extra"], "label"])]
 
 
-def _excluded(names: list[str], listing: Path) -> set[str]:
+def _excluded(names: list[str], listing: Path, folder: str) -> set[str]:
     """Each line is a file, a folder or a pattern with `*`, as seen from the folder of images."""
     lines = map(str.strip, text_of(listing.read_bytes()).splitlines()) if listing.exists() else ()
-    wanted = [line.strip('"') for line in lines if line and not line.startswith("#")]
-    index, excluded = FileIndex(names if wanted else ()), set[str]()
-    for line in wanted:
-        pattern = line.replace("\\", "/").removeprefix("./").strip("/").casefold()
-        matches = re.compile(f"{translate(pattern)}|{translate(f'{pattern}/*')}").match
-        if not (found := index.find(line) or [name for name in names if matches(name.casefold())]):
+    exact, folded = defaultdict[str, list[str]](list), defaultdict[str, list[str]](list)
+    for name in names:
+        for path in accumulate(unicodedata.normalize("NFC", name).split("/"), "{}/{}".format):
+            exact[path].append(name)
+            folded[path.casefold()].append(name)
+
+    def named_by(path: str) -> list[str]:
+        if found := exact.get(path) or folded.get(path.casefold()):
+            return found
+        if not {*path} & {*"*?["}:
+            return []
+        return [name for each in fnmatch.filter(folded, path.casefold()) for name in folded[each]]
+
+    excluded = set[str]()
+    for line in (line for line in lines if line and not line.startswith("#")):
+        path = line.strip('"').replace("\\", "/").removeprefix("./").rstrip("/")
+        within = f"/{path}".partition(f"/{folder}/")[2]  # a file manager copies the whole path
+        if not (found := named_by(line) or named_by(path) or named_by(within or path.lstrip("/"))):
             print(f"{listing.name}: no file is {printable(line)}")
         excluded.update(found)
     return excluded
@@ -101,9 +125,8 @@ def _rows_of_folder(
     labels = read_labels(rows, lambda name: originals.item(rows[name]).tobytes(), settings, table)
     print(*(f"{printable(note)}\n" for note in labels.notes), sep="", end="")
     rejected |= originals.facts["skipped"] | labels.unlabelled
-    rejected |= dict.fromkeys(
-        sorted(_excluded([*labels.places], listing)), f"{listing.name} has it"
-    )
+    excluded = _excluded([*labels.places], listing, Path(settings.images).name)
+    rejected |= dict.fromkeys(sorted(excluded), f"{listing.name} has it")
     places = {name: place for name, place in labels.places.items() if name not in rejected}
     columns = {"id": list(places), "species": 0, "credit": "", "extra": False}
     found = pd.DataFrame(columns, index=[rows[name] for name in places]).assign(

@@ -153,6 +153,7 @@ def compare_runtimes(
 
 def benchmark(workspace: Workspace, params: Task) -> None:
     """Time the best run of each network under PyTorch and ONNX Runtime."""
+    assert params.benchmark
     choose_device("cpu")  # both runtimes are timed there
     latency, verdicts = [], []
     ranking = pd.DataFrame(read_json(workspace.result("selection.json"))["ranking"])

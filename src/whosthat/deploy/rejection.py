@@ -1,4 +1,4 @@
-"""When a model may be sure: thresholds, fitted through the very file that will carry them.
+"""When a model may be sure: thresholds, fitted on the logits of the weights that will carry them.
 
 That takes images of its classes that its weights never saw, and out-of-distribution ones, which
 show no class at all.

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,65 +17,87 @@ from whosthat.deploy.predictor import OnnxModel
 from whosthat.deploy.quantise import quantise
 from whosthat.deploy.rejection import fit_rejection, logits_for
 from whosthat.models.classifier import Classifier
+from whosthat.models.encoding import device_of
 from whosthat.models.familiarity import Familiar, embeddings, exemplar_rows
-from whosthat.models.inference import Run, logits_of, top_guesses
+from whosthat.models.inference import Run, logit_batches
 from whosthat.records import drop_resume_files, read_record
 from whosthat.storage import atomic_write, sha256_of, write_json
 from whosthat.workspace import Workspace
 
 
-def _with_familiarity(workspace: Workspace, run: Run) -> Run:
-    rows = exemplar_rows(run.dataset, run.training_rows)
-    with run.predicting(workspace) as model:
-        exemplars = embeddings(model.encoder, run.dataset, rows, run.reads_blocks)
-    head = Familiar(run.model.head, exemplars, run.reads_blocks)
-    return replace(run, model=Classifier(run.model.encoder, head).eval())
+@dataclass(frozen=True)
+class _Export:
+    """A run as a float32 file, and the images that its weights never saw."""
+
+    run: Run
+    file: Path
+    rows: np.ndarray
+    logits: np.ndarray
+    facts: dict[str, Any]
+
+    def write(
+        self, target: Path, most_loss: float | None, settings: ReleaseSettings
+    ) -> dict[str, Any]:
+        """With 8-bit weights, unless they lose more than `most_loss`."""
+        int8: dict[str, Any] = {}
+        if most_loss is not None:
+            quantise(self.file, target, self.run)
+            model = OnnxModel(target)
+            logits = logits_for(model, self.run.dataset, self.rows)
+            guesses = self.logits.argmax(axis=1), logits.argmax(axis=1)
+            before, after = np.mean(guesses == self.run.dataset.targets[self.rows], axis=1)
+            loss = round(float(before - after), 5)
+            int8 = {"int8": {"loss": loss, "kept": loss <= most_loss}}
+        if not (int8 and int8["int8"]["kept"]):
+            shutil.copyfile(self.file, target)
+            model, logits = OnnxModel(target), self.logits
+        rejection = fit_rejection(model, self.run.dataset, self.rows, logits, settings)
+        write_card(target, rejection | {"offered": settings.offered})
+        lowest = min(rejection["sure_above"])
+        fitted = {"calibration_images": len(self.rows), "lowest_threshold": lowest}
+        return {"sha256": sha256_of(target)} | self.facts | int8 | fitted
 
 
-def _in_int8(
-    workspace: Workspace, run: Run, draft: Path, rows: np.ndarray, most_loss: float
-) -> tuple[dict[str, Any], tuple[OnnxModel, np.ndarray] | None]:
-    """Replaces the draft if 8 bits lose little enough, and then also gives it with its logits."""
-    dataset = run.dataset
-    with tempfile.TemporaryDirectory() as folder, run.predicting(workspace) as model:
-        quantise(draft, copy := Path(folder, "int8.onnx"), run)
-        logits = logits_for(small := OnnxModel(copy), dataset, rows)
-        guesses = top_guesses(partial(logits_of, model), dataset, rows), logits.argmax(axis=1)
-        before, after = np.mean(guesses == dataset.targets[rows], axis=1)
-        if kept := (loss := round(float(before - after), 5)) <= most_loss:
-            shutil.copyfile(copy, draft)
-    return {"loss": loss, "kept": kept}, (small, logits) if kept else None
-
-
-def _export(
-    workspace: Workspace, run: Run, draft: Path, settings: ReleaseSettings
-) -> dict[str, Any]:
-    if not any(run.card.numbers):
-        run = _with_familiarity(workspace, run)
-    export_run(run, draft)
-    facts: dict[str, Any] = {"run": run.record.name, "record": run.record.digest}
-    facts["agreement"] = require_agreement(run.model, draft, run.dataset, settings.tolerance)
-    dataset, name, small = run.dataset, run.dataset.main_test, None
-    unseen = dataset.calibration_rows if run.record.refit else dataset.sets("validation")[name]
-    if settings.int8_max_loss is not None:
-        facts["int8"], small = _in_int8(workspace, run, draft, unseen, settings.int8_max_loss)
-    shipped, logits = small or ((whole := OnnxModel(draft)), logits_for(whole, dataset, unseen))
-    rejection = fit_rejection(shipped, dataset, unseen, logits, settings)
-    write_card(draft, rejection | {"offered": settings.offered})
-    facts |= {"calibration_images": len(unseen), "lowest_threshold": min(rejection["sure_above"])}
-    return {"sha256": sha256_of(draft)} | facts
+def _export(workspace: Workspace, folder: Path, file: Path, tolerance: float) -> _Export:
+    run = Run.load(workspace, folder)
+    dataset, head = run.dataset, run.model.head
+    rows = (
+        dataset.calibration_rows
+        if run.record.refit
+        else dataset.sets("validation")[dataset.main_test]
+    )
+    with run.predicting(workspace) as ready:
+        if not any(run.card.numbers):
+            exemplars = embeddings(ready, exemplar_rows(dataset, run.training_rows))
+            head = Familiar(head, exemplars.to(device_of(run.model)), run.reads_blocks)
+        batches = logit_batches(Classifier(ready.model.encoder, head), ready.dataset, rows)
+        logits = np.concatenate([*batches])
+    run = replace(run, model=Classifier(run.model.encoder, head).cpu().eval())
+    export_run(run, file)
+    agreement = require_agreement(run.model, file, dataset, tolerance)
+    facts = {"run": run.record.name, "record": run.record.digest, "agreement": agreement}
+    return _Export(run, file, rows, logits, facts)
 
 
 def release(workspace: Workspace, params: Task) -> None:
-    winner, refit = Run.load(workspace, workspace.model("selected")), workspace.model("refit")
-    files = workspace.export(), workspace.export("-holdout")
-    with atomic_write(*files, workspace.result("release.json")) as (released, holdout, summary):
-        facts = held_out = _export(workspace, winner, holdout, params.release)
-        if read_record(refit).digest == winner.record.digest:
+    settings, (winner, refit) = params.release, map(workspace.model, ("selected", "refit"))
+    files = {"released": workspace.export(), "holdout": workspace.export("-holdout")}
+    if params.has_small_file:
+        files["small"] = workspace.export("-small")
+    with (
+        atomic_write(workspace.result("release.json"), *files.values()) as (summary, *drafts),
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        (released, holdout, *small), plain = drafts, Path(scratch, "float32.onnx")
+        export = _export(workspace, winner, plain, settings.tolerance)
+        facts = [export.write(holdout, settings.int8_max_loss, settings)] * 2
+        if read_record(refit).digest == export.run.record.digest:
             shutil.copyfile(holdout, released)
         else:
-            facts = _export(workspace, Run.load(workspace, refit), released, params.release)
-        names = [{"file": f"models/{file.name}"} for file in files]
-        write_json(summary, {"released": names[0] | facts, "holdout": names[1] | held_out})
+            export = _export(workspace, refit, plain, settings.tolerance)
+            facts[0] = export.write(released, settings.int8_max_loss, settings)
+        facts += [export.write(draft, settings.small_max_loss, settings) for draft in small]
+        named = zip(files.items(), facts, strict=True)
+        write_json(summary, {kind: {"file": f"models/{f.name}"} | own for (kind, f), own in named})
     drop_resume_files(workspace, refit)
-    print(f"Exported {facts['run']} as {names[0]['file']}.")
+    print(f"Exported {export.run.record.name} as models/{workspace.export().name}.")

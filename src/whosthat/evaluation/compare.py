@@ -15,7 +15,8 @@ from whosthat.errors import WhosthatError
 from whosthat.evaluation.leaderboard import score_table
 from whosthat.metrics import macro_accuracy, paired_difference
 from whosthat.models.classifier import Classifier
-from whosthat.models.inference import Run, in_precision, variant_batches
+from whosthat.models.encoding import in_precision
+from whosthat.models.inference import Run, variant_batches
 from whosthat.records import (
     ALONE,
     read_predictions,
@@ -66,15 +67,15 @@ def validation_by_part(name: str, run: Run, workspace: Workspace) -> pd.DataFram
     sets, scores = run.dataset.sets("validation"), defaultdict[str, dict[str, float]](dict)
     familiar = [test for test in sets if test.startswith("familiar-")]
     wanted = (familiar[0], familiar[-1], "withheld-clean", "withheld-far")
-    with run.predicting(workspace) as model:
+    with run.predicting(workspace) as ready:
         for test, rows in ((test, rows) for test, rows in sets.items() if test in wanted):
             guesses, targets = defaultdict[str, list[int]](list), run.dataset.targets[rows]
             if run.card.views > 1:
                 network = run.model.encoder.get_submodule("network")
-                one_view = Classifier(in_precision(network, run.record.recipe), model.head)
+                one_view = Classifier(in_precision(network, run.record.recipe), run.model.head)
                 for variants in variant_batches(one_view, run.dataset, rows):
                     guesses["/one-view"] += variants.get(ALONE, variants[""]).argmax(1).tolist()
-            for variants in variant_batches(model, run.dataset, rows):
+            for variants in variant_batches(ready.model, ready.dataset, rows):
                 for suffix, logits in reversed(variants.items()):
                     guesses[suffix] += logits.argmax(axis=1).tolist()
             for suffix, found in guesses.items():

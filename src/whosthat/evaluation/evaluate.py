@@ -45,25 +45,23 @@ def predict_tests(model: Classifier, dataset: Dataset, card: ModelCard) -> dict[
     return tables | {"": tables[""].assign(probability=np.concatenate(confidences))}
 
 
-def _nearest_in_training(run: Run, model: Classifier, predictions: pd.DataFrame) -> pd.Series:
+def _nearest_in_training(run: Run, predictions: pd.DataFrame) -> pd.Series:
     """For the surest mistakes: the ids of the training pictures that look most like them."""
     wrong = predictions[~predictions["leaked"] & (predictions["guess_1"] != predictions["label"])]
     rows, trained = wrong.nlargest(MISTAKES, "probability").index.to_numpy(), run.training_rows
     if not rows.size:
         return pd.Series(dtype=object)
-    ours, theirs = (
-        embeddings(model.encoder, run.dataset, each, run.reads_blocks) for each in (rows, trained)
-    )
+    ours, theirs = embeddings(run, rows), embeddings(run, trained)
     nearest = (ours @ theirs.T).topk(min(NEAREST, len(trained))).indices.numpy()
     return pd.Series(run.dataset.images["id"].to_numpy()[trained[nearest]].tolist(), rows)
 
 
 def evaluate(workspace: Workspace, params: Task, name: str) -> None:
     run = Run.load(workspace, workspace.run(name))
-    with run.predicting(workspace) as model:
-        tables = predict_tests(model, run.dataset, run.card)
+    with run.predicting(workspace) as ready:
+        tables = predict_tests(ready.model, ready.dataset, run.card)
         if run.dataset.colour:
-            tables[""]["nearest"] = _nearest_in_training(run, model, tables[""])
+            tables[""]["nearest"] = _nearest_in_training(ready, tables[""])
 
     def scored(table: pd.DataFrame) -> list[dict[str, Any]]:
         tests = {test: table.loc[rows] for test, rows in run.dataset.sets("test").items()}

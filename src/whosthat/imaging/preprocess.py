@@ -23,6 +23,8 @@ def picture_of(content: bytes, size: int = PICTURE_SIZE) -> Image.Image:
 def flattened(frame: Image.Image, size: int) -> Image.Image:
     if frame.getbbox() is None:
         raise UnreadableImage("it is transparent everywhere")
+    if frame.getchannel("A").getextrema()[0] == 255:
+        return bounded(frame.convert("RGB"), size)
     picture = laid_on("white", frame)
     if np.asarray(picture).min() >= NEARLY_WHITE:  # a white drawing would vanish
         picture = laid_on("black", frame)

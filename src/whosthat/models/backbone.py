@@ -35,7 +35,8 @@ class BackboneSpec:
     std: Sequence[float]
     config: dict[str, Any] | None = None  # that of a transformers model
     revision: str | None = None  # the commit of its pretrained weights
-    head: Literal["plain", "prototypes", "names"] = "plain"  # plain is ridge if frozen, else linear
+    # `plain` is a ridge regression if the network is frozen, and else a linear layer.
+    head: Literal["plain", "kernel", "prototypes", "names"] = "plain"
 
 
 def _timm_name(name: str) -> str:
@@ -47,7 +48,8 @@ def describe_backbone(recipe: Recipe, size: int | None = None) -> BackboneSpec:
     import timm
 
     name, frozen = recipe.model, recipe.frozen
-    head: Any = "names" if recipe.names else "prototypes" if recipe.prototypes else "plain"
+    asked = (head for head in ("names", "prototypes", "kernel") if getattr(recipe, head))
+    head: Any = "plain" if recipe.tune_blocks else next(asked, "plain")
     if timm.is_model(_timm_name(name)):
         with explaining(f"find `{name}` in timm"):
             facts = timm.get_pretrained_cfg(_timm_name(name)) or timm.models.PretrainedCfg()
@@ -95,7 +97,7 @@ class Backbone(nn.Module):
         super().__init__()
         self.network: Any = network
         self.size, self.normalises = spec.size, normalises
-        self.reads_blocks = spec.frozen and spec.head == "plain"
+        self.reads_blocks = spec.frozen and spec.head != "names"
         self.early_size: int | None = None  # while an early epoch trains, and is validated
         # Our inputs run from -1 to 1. Three channels also spread a grey image over them.
         self.register_buffer("mean", 2 * torch.tensor(spec.mean).view(-1, 1, 1) - 1, False)

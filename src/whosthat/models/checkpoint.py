@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
+from whosthat.cache import content_key
 from whosthat.config.training import Recipe
 from whosthat.errors import WhosthatError
 from whosthat.models import convnets, templates
@@ -54,6 +55,10 @@ class ModelCard:
     views: int = 1
     fusion: FusionWeights | None = None  # if templates re-rank the guesses
 
+    # Pretrained weights that never changed are not stored with each run. Their pinned commit gives
+    # them again, and this is their checksum.
+    encoder_digest: str | None = None
+
     @property
     def channels(self) -> int:
         return 3 if self.colour else 1
@@ -79,10 +84,17 @@ def weights_of(model: nn.Module) -> dict[str, Tensor]:
     }
 
 
+def weights_digest(model: nn.Module) -> str:
+    """Of its matrices. Position embeddings are resampled, which rounds by the processor."""
+    layers = (each for each in model.modules() if isinstance(each, nn.Linear | nn.Conv2d))
+    return content_key(*(layer.weight.detach().cpu().numpy() for layer in layers))
+
+
 def save_checkpoint(path: Path, model: Classifier, card: ModelCard) -> None:
     # One key only: safetensors writes several in a different order each time.
     header = json.dumps({**stamp("checkpoint"), **asdict(card)})
-    path.write_bytes(save(weights_of(model), {"whosthat": header}))
+    own = nn.ModuleDict({"head": model.head}) if card.encoder_digest else model
+    path.write_bytes(save(weights_of(own), {"whosthat": header}))
 
 
 def _card_from_version_3(header: dict[str, Any]) -> ModelCard:
@@ -132,11 +144,18 @@ def read_card(path: Path) -> ModelCard:
 
 def load_checkpoint(path: Path) -> tuple[Classifier, ModelCard]:
     card, version = _read_header(path)
-    model, weights = build_model(card), load_file(path)
+    model, weights = build_model(card, bool(card.encoder_digest)), load_file(path)
+    if card.encoder_digest:
+        if weights_digest(model.encoder) != card.encoder_digest:
+            raise WhosthatError(
+                f"{path} was fitted on other weights of `{card.model}` than Hugging Face's cache "
+                "has. Delete that model from the cache, or train again with `dvc repro --force`."
+            )
+        weights |= model.encoder.state_dict(prefix="encoder.")
     if version == 3:
         weights = _weights_from_version_3(weights, card, set(model.state_dict()))
     for name, buffer in model.named_buffers():
-        if name in weights and not buffer.numel():  # a table with a row for each training outline
+        if name in weights and not buffer.numel():  # its size depends on the training images
             buffer.resize_(weights[name].shape)
     model.load_state_dict(weights)
     return model.eval(), card

@@ -6,12 +6,12 @@ training picture tells them apart (Sun and others, 2022).
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
 from whosthat.data.dataset import Dataset
 from whosthat.models.classifier import Head
-from whosthat.models.inference import logit_batches
+from whosthat.models.inference import Run, logit_batches
 
 # A frozen backbone is read at every block. These last features come from the deepest.
 WIDTH = 1152
@@ -24,11 +24,9 @@ def embedded(features: Tensor, reads_blocks: bool) -> Tensor:
     return functional.normalize(features[:, -WIDTH:] if reads_blocks else features[:, ::step])
 
 
-def embeddings(
-    encoder: nn.Module, dataset: Dataset, rows: np.ndarray, reads_blocks: bool
-) -> Tensor:
-    batches = map(torch.from_numpy, logit_batches(encoder, dataset, rows))
-    return torch.cat([embedded(features, reads_blocks) for features in batches])
+def embeddings(run: Run, rows: np.ndarray) -> Tensor:
+    batches = map(torch.from_numpy, logit_batches(run.model.encoder, run.dataset, rows))
+    return torch.cat([embedded(features, run.reads_blocks) for features in batches])
 
 
 def exemplar_rows(dataset: Dataset, rows: np.ndarray) -> np.ndarray:

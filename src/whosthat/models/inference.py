@@ -1,112 +1,27 @@
-"""Running a trained model over a data set, with a frozen backbone behind the feature cache."""
+"""Running a trained model over a data set."""
 
-import copy
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import cache
-from itertools import chain
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
 from scipy.special import log_softmax
-from torch import Tensor, distributed, nn
+from torch import nn
 
-from whosthat.cache import Arrays, FeatureCache, content_key
-from whosthat.config.training import Recipe, is_backbone
 from whosthat.data.dataset import Dataset
 from whosthat.errors import WhosthatError
-from whosthat.fingerprint import fingerprint
-from whosthat.hardware import choose_device, has_bfloat16
+from whosthat.hardware import choose_device
 from whosthat.metrics import macro_accuracy
-from whosthat.models import backbone
 from whosthat.models.checkpoint import ModelCard, load_checkpoint
 from whosthat.models.classifier import Classifier, input_batches
+from whosthat.models.encoding import CachedEncoder, EncodedDataset, device_of, in_precision
 from whosthat.records import RunRecord, read_record, verified_checkpoint
 from whosthat.workspace import Workspace
 
 Predictor = Callable[[np.ndarray], np.ndarray]  # inputs to logits, under any runtime
-ENCODING_BATCH = 8  # a larger one outgrows the processor's cache
-
-
-def device_of(model: nn.Module) -> torch.device:
-    tensors = chain(model.parameters(), model.buffers())
-    return next((tensor.device for tensor in tensors), torch.device("cpu"))
-
-
-class InBfloat16(nn.Module):
-    """A backbone's features, three times as fast. Heads need float32 to tell near classes apart."""
-
-    def __init__(self, encoder: nn.Module, frozen: bool) -> None:
-        super().__init__()
-        self.encoder, self.frozen = encoder, frozen
-        # Weights that never change are converted once, which saves a third of the time.
-        self._converted = cache(lambda: copy.deepcopy(encoder).bfloat16())
-
-    def forward(self, images: Tensor) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16):
-            return (self._converted() if self.frozen else self.encoder)(images).float()
-
-
-def in_precision(encoder: nn.Module, recipe: Recipe) -> nn.Module:
-    """The encoder as it predicts. Our own networks are too small to gain from bfloat16."""
-    device = device_of(encoder)
-    suits = recipe.cpu_bfloat16 and is_backbone(recipe.model) and device.type == "cpu"
-    return InBfloat16(encoder, recipe.frozen) if suits and has_bfloat16(device) else encoder
-
-
-class CachedEncoder(nn.Module):
-    """An encoder that does not train, and sees each image once, whichever stage or run asks.
-
-    It holds the encoder as no submodule, so optimisers, copies and resume files pass it by.
-    """
-
-    def __init__(self, encoder: nn.Module, root: Path, dtype: torch.dtype = torch.float32) -> None:
-        """Features are rounded to `dtype`."""
-        super().__init__()
-        weights = (tensor.cpu().numpy() for tensor in encoder.eval().state_dict().values())
-        buffers = (tensor.cpu().numpy() for tensor in encoder.buffers())
-        network = content_key(encoder, *weights, *buffers)
-        device = device_of(encoder).type
-        self._cache = FeatureCache(root, network, fingerprint(backbone.__name__), device)
-        self._encode, self._dtype = lambda images: encoder(images), dtype
-
-    def _fill(self, images: Tensor, keys: list[str]) -> list[np.ndarray]:
-        # Other batch sizes round otherwise, and a feature must not depend on what else was new.
-        padded = images[torch.arange(ENCODING_BATCH) % len(images)]
-        with torch.no_grad(), torch.autocast(images.device.type, enabled=False):
-            found = list(self._encode(padded)[: len(images)].cpu().numpy())
-        for key, features in zip(keys, found, strict=True):
-            self._cache.put(key, {"features": features})
-        return found
-
-    def share(self, images: Tensor | None) -> None:
-        """Every rank calls it, with its own images. Other machines have a cache of their own."""
-        own = {}
-        if images is not None:
-            self(images)
-            own = {key: self._cache.get(key) for key in map(content_key, images.cpu().numpy())}
-        gathered: list[dict[str, Arrays | None]] = [{}] * distributed.get_world_size()
-        distributed.all_gather_object(gathered, own)
-        if os.environ["LOCAL_RANK"] == "0":
-            for key, entry in (item for entries in gathered for item in entries.items()):
-                if entry and not self._cache.get(key):
-                    self._cache.put(key, entry)
-        distributed.barrier()
-
-    def forward(self, images: Tensor) -> Tensor:
-        keys = [content_key(image) for image in images.cpu().numpy()]
-        found = {key: entry["features"] for key in keys if (entry := self._cache.get(key))}
-        missing = list({key: row for row, key in enumerate(keys) if key not in found}.values())
-        for start in range(0, len(missing), ENCODING_BATCH):
-            rows = missing[start : start + ENCODING_BATCH]
-            new = [keys[row] for row in rows]
-            found.update(zip(new, self._fill(images[rows], new), strict=True))
-        features = torch.from_numpy(np.stack([found[key] for key in keys]))
-        return features.to(images.device, self._dtype).float()
 
 
 @dataclass(frozen=True)
@@ -135,18 +50,18 @@ class Run:
 
     @property
     def reads_blocks(self) -> bool:
-        return bool(getattr(self.model.encoder, "reads_blocks", False))
+        return self.record.recipe.frozen and not self.record.recipe.names
 
     @contextmanager
-    def predicting(self, workspace: Workspace) -> Iterator[Classifier]:
-        """The model on the run's device, if this machine has it, and with the feature cache."""
-        model = self.model.to(
-            choose_device("cpu" if self.record.recipe.device == "cpu" else "auto")
-        )
-        encoder = in_precision(model.encoder, self.record.recipe)
-        if self.card.backbone and self.card.backbone.frozen:
-            encoder = CachedEncoder(encoder, workspace.features)
-        yield Classifier(encoder, model.head)
+    def predicting(self, workspace: Workspace) -> Iterator[Self]:
+        """The run on its device, if this machine has it, and behind the feature cache."""
+        recipe, dataset = self.record.recipe, self.dataset
+        self.model.to(choose_device("cpu" if recipe.device == "cpu" else "auto"))
+        encoder = in_precision(self.model.encoder, recipe)
+        if recipe.frozen:
+            dataset = EncodedDataset(dataset, CachedEncoder(encoder, workspace.features))
+            encoder = nn.Identity()
+        yield replace(self, model=Classifier(encoder, self.model.head), dataset=dataset)
         self.model.cpu()
 
 

@@ -12,6 +12,7 @@ from whosthat.errors import WhosthatError
 from whosthat.hub import explaining
 from whosthat.models.backbone import BackboneSpec, build_backbone
 from whosthat.models.classifier import Classifier, Head, LinearHead
+from whosthat.models.kernel import KernelHead
 from whosthat.models.names import NamesHead
 from whosthat.models.ridge import RidgeHead
 from whosthat.models.scout import Embedding, Prototypes
@@ -52,5 +53,6 @@ def backbone_classifier(
         width = len(first)
         if spec.head == "prototypes":
             return Classifier(Embedding(encoder, width), Prototypes(classes, width))
-        head = NamesHead if spec.head == "names" else RidgeHead if spec.frozen else LinearHead
+        heads = {"names": NamesHead, "kernel": KernelHead}
+        head = heads.get(spec.head, RidgeHead if spec.frozen else LinearHead)
         return Classifier(encoder, head(width, classes))

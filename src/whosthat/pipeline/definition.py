@@ -24,7 +24,8 @@ FORMAT = 2
 TEMPLATE = STARTER / "stages.yaml"  # under its real name, DVC would take it for a pipeline
 HEADER = "# Written by whosthat for the sections of params.yaml. Your own stages are kept.\n"
 STUDY_HEADER = "# Generated from ../../dvc.yaml by `whosthat run`. Edit that file, not this one.\n"
-OPTIONAL_KEYS = ("project", "vlm.own", "vlm.silhouettes")  # DVC refuses to track a missing key
+# DVC refuses to track a missing key.
+OPTIONAL_KEYS = ("project", "colour.benchmark", "vlm.own", "vlm.silhouettes")
 UPGRADE = "dvc.yaml was written by an earlier whosthat. Run `whosthat upgrade`, then run it again."
 FOLDER = "colour.folder"  # in a layout: the pictures come from a user's folder
 ORIGINALS = {  # the stage that this brings
@@ -32,6 +33,7 @@ ORIGINALS = {  # the stage that this brings
     "deps": [".fingerprints/colour-originals", ".fingerprints/images"],
     "outs": [{"data/colour/originals": {"persist": True}}],
 }
+SMALL = {"models/colour-small.onnx": {"persist": True}}  # and the output
 
 
 def body_of(stage: dict[str, Any]) -> dict[str, Any]:
@@ -54,6 +56,7 @@ def layout_of(pipeline: Pipeline) -> list[str] | None:
 def layout_for(params: Params) -> list[str]:
     given = {*params.model_fields_set}
     given |= {f"vlm.{key}" for key in (params.vlm.model_fields_set if params.vlm else ())}
+    given |= {"colour.benchmark"} if params.colour and params.colour.benchmark else set()
     folder = {FOLDER} if params.image_folder else set()
     return sorted(params.sections | given.intersection(OPTIONAL_KEYS) | folder)
 
@@ -61,6 +64,7 @@ def layout_for(params: Params) -> list[str]:
 def _is_wanted(stage: str, layout: Collection[str]) -> bool:
     section = stage.rpartition("-")[0] or "silhouettes"
     sections = {"fetch": ["fetch"], "ingest": ["fetch"], "report": ["silhouettes", "vlm"]}
+    sections["colour-benchmark"] = ["colour.benchmark"]
     is_always = stage in ("fingerprint", "register")
     return is_always or any(name in layout for name in sections.get(stage, [section]))
 
@@ -121,10 +125,14 @@ def fitted(template: Pipeline, layout: list[str], workspace: Workspace) -> Pipel
             ["data/colour/originals", ".fingerprints/exclusions"],
         )
         pictures["deps"] = [*(p for p in pictures["deps"] if p not in ("data/raw", *own)), *own]
+        if SMALL not in (released := stages["colour-release"]["outs"]):
+            released.append(SMALL)
         originals = stages.pop("colour-originals", copy.deepcopy(ORIGINALS))
         stages = {"fingerprint": stages["fingerprint"], "colour-originals": originals} | stages
     else:
         stages.pop("colour-originals", None)
+        if SMALL in (released := stages.get("colour-release", {}).get("outs", [])):
+            released.remove(SMALL)
     plots = [
         plot
         for plot in template["plots"]

@@ -19,7 +19,7 @@ def _remove_other_subjects(workspace: Workspace, subjects: list[str]) -> None:
 
 def _page(workspace: Workspace, params: Params | ColourParams) -> str:
     if isinstance(params, ColourParams):
-        return render_colour(workspace, params.report)
+        return render_colour(workspace, params)
     section = ""
     if params.vlm:
         _remove_other_subjects(workspace, list(params.vlm.own))

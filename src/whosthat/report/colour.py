@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from whosthat.config.data import UNSEEN
-from whosthat.config.results import ReportSettings
+from whosthat.config.params import ColourParams
 from whosthat.imaging.preprocess import bounded
 from whosthat.records import read_scores
 from whosthat.report.output import listed
@@ -34,8 +34,8 @@ FEWEST_IN_A_BAND, TINY_TEST = 5, 50
 
 
 class ColourData(ReportData):
-    def __init__(self, workspace: Workspace, settings: ReportSettings) -> None:
-        super().__init__(workspace, settings)
+    def __init__(self, workspace: Workspace, params: ColourParams) -> None:
+        super().__init__(workspace, params.report, params.benchmark is not None)
         self.averages, self.classes, self.calibration, self.rejected = (
             read_table(workspace, name)
             for name in ("averages", "classes", "calibration", "left_out")
@@ -107,8 +107,8 @@ def calibration_chart(data: ColourData) -> str:
     return finish(figure, panel)
 
 
-def render_colour(workspace: Workspace, settings: ReportSettings) -> str:
-    data = ColourData(workspace, settings)
+def render_colour(workspace: Workspace, params: ColourParams) -> str:
+    data = ColourData(workspace, params)
     sets = {name for record in data.records.values() for name in record.validation}
     mistakes = data.winners(data.confusions).query("label != guess")
     credits = data.dataset.originals.manifest["credit"]
@@ -121,7 +121,7 @@ def render_colour(workspace: Workspace, settings: ReportSettings) -> str:
         credits=credits[credits != ""].value_counts().to_dict(),
         by_class=data.winners(data.classes).sort_values("f1", kind="stable"),
         pairs=mistakes.sort_values("images", ascending=False, kind="stable").head(10),
-        worst=data.worst_mistakes(settings.examples),
+        worst=data.worst_mistakes(params.report.examples),
         confusion_chart=confusion_chart(data),
         calibration_chart=calibration_chart(data),
     )
@@ -149,5 +149,11 @@ def colour_summary(workspace: Workspace) -> list[str]:
     if conflicts := ["  =  ".join(files) for files in split["label_conflicts"]]:
         lines += listed("Pictures under two labels", conflicts)
     files = {"Report:": workspace.result("report.html"), "Model: ": workspace.export()}
+    if small := read_json(workspace.result("release.json")).get("small"):
+        if small["int8"]["kept"]:
+            files["Small: "] = workspace.export("-small")
+        else:
+            loss = small["int8"]["loss"]
+            lines.append(f"8-bit weights lose {loss:.1%}, so {small['file']} is the full model.")
     lines += [f"{kind} {os.path.relpath(path, workspace.checkout)}" for kind, path in files.items()]
     return list(filter(None, lines))

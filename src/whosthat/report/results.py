@@ -34,14 +34,19 @@ def read_table(workspace: Workspace, name: str) -> pd.DataFrame:
 
 
 class ReportData:
-    def __init__(self, workspace: Workspace, settings: ReportSettings) -> None:
+    def __init__(
+        self, workspace: Workspace, settings: ReportSettings, is_timed: bool = True
+    ) -> None:
         self.dataset, self.notes = Dataset(workspace), settings.notes
         self.split, self.checks, self.selection, self.release = (
             read_json(workspace.result(f"{name}.json"))
             for name in ("split", "checks", "selection", "release")
         )
-        self.leaderboard, self.confusions, self.latency, self.int8 = (
-            read_table(workspace, name) for name in ("leaderboard", "confusions", "latency", "int8")
+        self.leaderboard, self.confusions = (
+            read_table(workspace, name) for name in ("leaderboard", "confusions")
+        )
+        self.latency, self.int8 = (
+            read_table(workspace, name) if is_timed else None for name in ("latency", "int8")
         )
         self.scores = {(row.run, row.test): row for row in self.leaderboard.itertuples()}
         self.runs: list[str] = [entry["run"] for entry in self.selection["ranking"]]

@@ -31,7 +31,9 @@ from whosthat.storage import (
 )
 from whosthat.workspace import Workspace
 
-ORIGIN, SCORES, ONNX, HELD = "origin.json", "scores.json", "model.onnx", "held"
+ORIGIN, SCORES, ONNX = "origin.json", "scores.json", "model.onnx"
+HELD, PRUNED = "held", "pruned"  # empty files that mark an entry
+MOST_BYTES = 2**30  # of weights, for each pipeline
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,10 @@ class Entry:
     @property
     def onnx(self) -> Path | None:
         return self.folder / ONNX if (self.folder / ONNX).exists() else None
+
+    @property
+    def checkpoint(self) -> Path | None:
+        return None if (self.folder / PRUNED).exists() else verified_checkpoint(self.folder)
 
     @property
     def is_held(self) -> bool:
@@ -167,6 +173,18 @@ def entries(workspace: Workspace) -> list[Entry]:
         with skipping_damage(entry):
             dated.append((entry.origin["time_ms"], entry.record.digest, entry))
     return [entry for *_, entry in sorted(dated)]
+
+
+def prune(delivered: list[Entry], in_use: list[Entry]) -> None:
+    """Drop the weights of the oldest runs that MLflow has. DVC's cache has them too."""
+    total = 0
+    for entry in reversed(delivered):
+        files = [path for name in (CHECKPOINT, ONNX) if (path := entry.folder / name).exists()]
+        total += sum(path.stat().st_size for path in files)
+        if total > MOST_BYTES and entry not in in_use:
+            (entry.folder / PRUNED).touch()
+            for path in files:
+                path.unlink()
 
 
 def collect_studies(workspace: Workspace) -> list[Entry]:

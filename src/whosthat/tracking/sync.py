@@ -10,7 +10,7 @@ from mlflow.entities import Run
 from whosthat.config.data import marked
 from whosthat.config.training import Recipe
 from whosthat.errors import WhosthatError
-from whosthat.records import RECORD, History, honest_mean, run_key, verified_checkpoint
+from whosthat.records import RECORD, History, honest_mean, run_key
 from whosthat.storage import sha256_of
 from whosthat.tracking import ledger, registry, runs
 from whosthat.tracking.store import Store, server_uri, store_lock
@@ -63,7 +63,7 @@ def close_killed(store: Store, known: list[Run]) -> None:
 
 def _deliver_training(store: Store, known: list[Run], entry: ledger.Entry) -> Run:
     record, client = entry.record, store.client
-    checkpoint = verified_checkpoint(entry.folder)
+    artifacts = [*filter(None, [entry.checkpoint]), entry.folder / RECORD]
     run_id = runs.open_training(
         store, known, record.name, record.recipe, record.data_digest, entry.origin, record.history
     )
@@ -75,7 +75,7 @@ def _deliver_training(store: Store, known: list[Run], entry: ledger.Entry) -> Ru
     if selected:
         facts["validation"] = honest_mean(record.validation)
     runs.log_metrics(store, run_id, facts | selected)
-    for artifact in (checkpoint, entry.folder / RECORD):
+    for artifact in artifacts:
         client.log_artifact(run_id, str(artifact))
     client.set_terminated(run_id, end_time=entry.origin["time_ms"])
     client.set_tag(run_id, runs.RECORD, record.digest)  # last: it says that all has arrived
@@ -136,6 +136,7 @@ def sync(workspace: Workspace, server: str | None, releasing: Collection[str] = 
             for entry in studies:
                 with ledger.skipping_damage(entry):
                     runs.deliver_study(store, known, entry)
+        ledger.prune(entries, exported)
     return len(entries) + len(studies)
 
 

@@ -24,7 +24,8 @@ from whosthat.hardware import Hardware
 from whosthat.models.backbone import Backbone
 from whosthat.models.checkpoint import ModelCard, weights_of
 from whosthat.models.classifier import Classifier
-from whosthat.models.inference import in_precision, validate
+from whosthat.models.encoding import in_precision
+from whosthat.models.inference import validate
 from whosthat.records import History
 from whosthat.system import track
 from whosthat.training import optim

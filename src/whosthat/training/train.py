@@ -30,15 +30,16 @@ from whosthat.models.checkpoint import (
     load_checkpoint,
     read_card,
     save_checkpoint,
+    weights_digest,
 )
 from whosthat.models.classifier import Classifier, Examples
-from whosthat.models.inference import CachedEncoder, in_precision, logit_batches
+from whosthat.models.encoding import CachedEncoder, EncodedDataset, in_precision
+from whosthat.models.inference import logit_batches
 from whosthat.models.names import NamesHead
 from whosthat.models.scout import with_views
 from whosthat.records import (
     CHECKPOINT,
     RunRecord,
-    copy_run,
     read_record,
     run_key,
     verified_checkpoint,
@@ -117,32 +118,28 @@ def _examples(job: Job, encoder: Callable[[Tensor], Tensor]) -> Examples:
     return Examples(job.dataset, job.rows, job.recipe, job.tiers, encode)
 
 
-def _encode(job: Job, stored: CachedEncoder) -> None:
+def _encode(job: Job, dataset: EncodedDataset) -> None:
     """Fill the cache. Several ranks each take their part of every step."""
-    dataset, ranks = job.dataset, job.recipe.processes
+    ranks, step = job.recipe.processes, job.recipe.processes * dataset.batch
     rows = np.concatenate([job.rows, *dataset.sets("validation", job.recipe.validate_on).values()])
-    starts = range(0, len(rows), ranks * dataset.batch)
+    starts, fill = range(0, len(rows), step), dataset.share if ranks > 1 else dataset.inputs
     for start in track(starts, len(starts), "Encoding") if job.hardware.leads else starts:
-        own = rows[start + job.hardware.rank : start + ranks * dataset.batch : ranks]
-        images = torch.from_numpy(dataset.inputs(own)).to(job.hardware.device) if own.size else None
-        if ranks > 1:
-            stored.share(images)
-        else:
-            stored(images)
+        fill(rows[start + job.hardware.rank : start + step : ranks])
 
 
-def _behind_cache(job: Job, model: Classifier, cache: Path) -> tuple[Classifier, Examples]:
-    """A model that shares what trains, and reads the frozen part of its backbone from the cache."""
+def _behind_cache(job: Job, model: Classifier, cache: Path) -> tuple[Job, Classifier, Examples]:
+    """The job on cached features, and the part of the model that takes them."""
     recipe = job.recipe
     trunk = Trunk(model.encoder, recipe.tune_blocks) if recipe.tune_blocks else None
+    encoder = CachedEncoder(in_precision(trunk or model.encoder, recipe), cache)
     # A trunk's features are stored as float16. Both kinds of run fit the same head on them.
-    stored = CachedEncoder(in_precision(trunk or model.encoder, recipe), cache, torch.float16)
-    _encode(job, stored)
+    _encode(job, dataset := EncodedDataset(job.dataset, encoder, torch.float16))
+    job = replace(job, dataset=dataset)
     if trunk is None:
-        return Classifier(stored, model.head), _examples(job, stored)
-    encoder = nn.Sequential(stored, TopBlocks(model.encoder, trunk, recipe.patch_share))
-    examples = _examples(job, lambda images: stored(images)[:, : trunk.summaries].flatten(1))
-    return Classifier(encoder, model.head), examples
+        return job, Classifier(nn.Identity(), model.head), _examples(job, nn.Identity())
+    top = TopBlocks(model.encoder, trunk, recipe.patch_share)
+    examples = _examples(job, lambda stored: stored[:, : trunk.summaries].flatten(1))
+    return job, Classifier(top, model.head), examples
 
 
 def _fitted_temperature(model: nn.Module, job: Job) -> float:
@@ -158,7 +155,7 @@ def train_run(
     recipe, (model, card) = job.recipe, initial_model(job, workspace)
     learner, examples = model, _examples(job, in_precision(model.encoder, recipe))
     if recipe.frozen:
-        learner, examples = _behind_cache(job, model, workspace.features)
+        job, learner, examples = _behind_cache(job, model, workspace.features)
     if not job.continues:
         model.eval().head.cpu().fit(examples)
     model.to(job.hardware.device)
@@ -184,6 +181,9 @@ def train_run(
         card = replace(card, temperature=job.refit.card.temperature)
     elif not card.fusion:  # fusion weights are calibrated already
         card = replace(card, temperature=_fitted_temperature(job.predicting(learner), job))
+
+    if card.backbone and card.backbone.revision and not recipe.has_epochs:
+        card = replace(card, encoder_digest=weights_digest(model.encoder))
 
     with atomic_write(folder) as (draft,):
         draft.mkdir()
@@ -242,9 +242,6 @@ def train(workspace: Workspace, params: Task, name: str, tracker: Tracker = _unt
 def refit(workspace: Workspace, params: Task, tracker: Tracker = _untracked) -> None:
     """Train the winning recipe again, on all but the images that rejection is fitted on."""
     selected = workspace.model("selected")
-    if not params.refits:
-        copy_run(selected, workspace.model("refit"))
-        return
     checkpoint = verified_checkpoint(selected, winner := read_record(selected))
     rates = [scores.get("train/lr", 0) for scores in winner.history[: winner.selected_epoch]]
     following = Refit(rates, read_card(checkpoint), winner.digest, checkpoint)

@@ -14,7 +14,7 @@ from whosthat.data.ood import unrelated_photos
 from whosthat.hardware import choose_device
 from whosthat.imaging.preprocess import to_input
 from whosthat.models.backbone import describe_backbone
-from whosthat.models.inference import CachedEncoder
+from whosthat.models.encoding import CachedEncoder
 from whosthat.models.pretrained import backbone_classifier
 from whosthat.storage import write_bundle
 from whosthat.vlm.gallery import STYLES, Gallery, shown
@@ -28,7 +28,7 @@ def _pixels(pictures: np.ndarray) -> np.ndarray:
 
 
 def _summaries(encoder: CachedEncoder, pictures: np.ndarray) -> np.ndarray:
-    return encoder(torch.from_numpy(to_input(pictures))).numpy().reshape(len(pictures), DEPTH, -1)
+    return encoder(to_input(pictures)).reshape(len(pictures), DEPTH, -1)
 
 
 def baselines(workspace: Workspace) -> dict[str, tuple[int, Callable[[np.ndarray], np.ndarray]]]:

@@ -14,13 +14,14 @@ colour:
     leaks: stop
 
   # Each entry is a run. The best on validation data is released. To spend more time, add a line:
-  #   siglip2: {model: google/siglip2-base-patch16-224, ridge: 0.3, cpu_bfloat16: true}
+  #   siglip2: {model: google/siglip2-base-patch16-224, kernel: true, cpu_bfloat16: true}
   train:
+    convnext: {model: timm/convnext_tiny.fb_in22k, size: 96, kernel: true, cpu_bfloat16: true}
     dinov2:
       model: dinov2
       pretrained: true
-      size: 154
-      ridge: 0.3
+      size: 112
+      kernel: true
       cpu_bfloat16: true
       # Above 0, the last blocks are tuned too, with the keys below. It is slower, and often better.
       tune_blocks: 0
@@ -35,6 +36,8 @@ colour:
   select: {validate_on: [unseen]}
   # `true` trains the winner again, with the test images. That model has no test score of its own.
   refit: false
-  release: {tolerance: 0.001}
-  benchmark: {batches: [1], seconds: 0.5, images: 32, int8_max_loss: 0.005, int8_min_speedup: 1.1}
+  # models/colour-small.onnx has 8-bit weights, unless they lose more than `small_max_loss`.
+  release: {tolerance: 0.005, small_max_loss: 0.015}
+  # To time each network under PyTorch and ONNX Runtime:
+  # benchmark: {batches: [1], seconds: 0.5, images: 32, int8_max_loss: 0.005, int8_min_speedup: 1.1}
   report: {examples: 12}
