@@ -1,21 +1,18 @@
-"""Plants copies among the real photos, and scores `whosthat audit` beside two other tools.
+"""Plants copies among the real photos, and scores `whosthat audit` beside other tools.
 
-    pip install imagededup cleanvision
-    python benchmarks/audit_quality.py PHOTOS WORK_FOLDER [--tuning]
+    python benchmarks/audit_quality.py PHOTOS WORK_FOLDER [--tuning] [--peers PYTHON]
 
-Thresholds were chosen with --tuning, whose plants come from the other half of the classes.
+Thresholds were chosen on the plants of --tuning, which come from the other half of the classes.
+PYTHON is that of the environment in peers.py.
 """
 
 import argparse
 import json
-import subprocess
-import sys
-import time
-from functools import partial
-from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
+from measure import processor_seconds
+from peers import PEERS, audit_command, pairs_in
 from plants import KINDS, plant
 
 from whosthat.imaging.decode import open_image
@@ -46,38 +43,6 @@ def build(photos, folder, tuning):
     return files
 
 
-def pairs_in(groups):
-    return {pair for group in groups for pair in combinations(sorted(group), 2)}
-
-
-def whosthat(folder):
-    command = [Path(sys.executable).with_name("whosthat"), "audit", folder, "--json"]
-    command += ["--page", folder.with_name("audit.html")]
-    return pairs_in(json.loads(subprocess.check_output(command))["groups"])
-
-
-def imagededup(method, folder):
-    from imagededup import methods
-
-    found = getattr(methods, method)(verbose=False).find_duplicates(str(folder))
-    return pairs_in((name, other) for name, others in found.items() for other in others)
-
-
-def cleanvision(folder):
-    from cleanvision import Imagelab
-
-    lab, issues = Imagelab(data_path=str(folder), verbose=False), ["exact_duplicates"]
-    issues.append("near_duplicates")
-    lab.find_issues({issue: {} for issue in issues}, verbose=False)
-    groups = (group for issue in issues for group in lab.info[issue]["sets"])
-    return pairs_in([Path(file).name for file in group] for group in groups)
-
-
-TOOLS = {"whosthat audit": whosthat, "cleanvision": cleanvision}
-for method in ("PHash", "DHash", "AHash", "WHash", "CNN"):
-    TOOLS[f"imagededup {method}"] = partial(imagededup, method)
-
-
 def score(pairs, files):
     """Pairs of natural duplicates, and of their plants, are set aside: neither right nor wrong."""
     natural = pd.read_csv(NATURAL, comment="#").set_index("file")["group"].to_dict()
@@ -98,23 +63,23 @@ def main():
     parser.add_argument("photos", type=Path)
     parser.add_argument("work", type=Path, help="keeps each tool's pairs, so a rerun only scores")
     parser.add_argument("--tuning", action="store_true")
+    parser.add_argument("--peers")
     options = parser.parse_args()
     work = options.work / ("tuning" if options.tuning else "reported")
     if not (work / "files.json").exists():
         files = build(options.photos, work / "images", options.tuning)
         (work / "files.json").write_text(json.dumps(files))
     files, table = json.loads((work / "files.json").read_text()), {}
-    for name, tool in TOOLS.items():
+    images, script = (work / "images").resolve(), Path(__file__).with_name("peers.py")
+    commands = {"whosthat": audit_command(images, work.resolve(), "--no-backbone")}
+    commands |= {name: [options.peers, script, name, images] for name in PEERS if options.peers}
+    for name, command in commands.items():
         if not (result := work / f"{name}.json").exists():
-            started = time.perf_counter()
-            try:
-                pairs = sorted(tool(work / "images"))
-            except OSError as error:  # weights that do not download
-                print(f"{name} did not run: {error}")
-                continue
-            result.write_text(json.dumps([pairs, round(time.perf_counter() - started)]))
+            output, seconds = processor_seconds(command, cwd=work)
+            pairs = pairs_in(json.loads(output.splitlines()[-1])["groups"])
+            result.write_text(json.dumps([sorted(pairs), round(seconds)]))
         pairs, seconds = json.loads(result.read_text())
-        table[name] = score(pairs, files) | {"seconds": seconds}
+        table[name] = score(pairs, files) | {"CPU seconds": seconds}
     print(pd.DataFrame(table, dtype=object).to_string())
 
 

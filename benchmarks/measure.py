@@ -1,5 +1,6 @@
 """Wall time and peak memory of a command, with all its descendants: `measure.py COMMAND...`."""
 
+import os
 import subprocess
 import sys
 import time
@@ -33,6 +34,15 @@ def measure(command: list[str], **options: Any) -> tuple[float, float]:
     if process.returncode:
         sys.exit(process.returncode)
     return time.monotonic() - started, peak / 1e6
+
+
+def processor_seconds(command: list[str], **options: Any) -> tuple[str, float]:
+    """Its output too. Exit code 1 with some output is an audit that found a leak."""
+    before = sum(os.times()[2:4])
+    outcome = subprocess.run(command, capture_output=True, text=True, **options)
+    if outcome.returncode > 1 or (outcome.returncode and not outcome.stdout.startswith("{")):
+        sys.exit(outcome.stdout + outcome.stderr)
+    return outcome.stdout, sum(os.times()[2:4]) - before
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import io
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 from scipy import ndimage
 from sklearn.datasets import load_sample_images
 
@@ -34,6 +34,31 @@ def cropped(picture, rng):
 
 def mirrored(picture, rng):
     return ImageOps.mirror(picture)
+
+
+def turned(picture, rng):
+    """By quarters, or flipped about the horizontal or a diagonal."""
+    return picture.transpose(Image.Transpose(rng.integers(1, 7)))
+
+
+def rotated(picture, rng):
+    """By any angle, with black or white corners."""
+    fill, expand = str(rng.choice(["black", "white"])), bool(rng.integers(2))
+    return picture.rotate(rng.uniform(3, 357), Image.Resampling.BILINEAR, expand, fillcolor=fill)
+
+
+def captioned(picture, rng):
+    """A caption, on a bar or not, or else a watermark across the middle."""
+    kind, layer = rng.integers(3), Image.new("RGBA", picture.size)
+    pen, (width, height) = ImageDraw.Draw(layer), picture.size
+    text, y = "".join(rng.choice([*"ABEGHKMNORSTW "], 10)), rng.choice([0.1, 0.9]) * height
+    style = {"anchor": "mm", "font_size": max(6, round(width * rng.uniform(0.07, 0.13)))}
+    if kind == 0:
+        pen.text((width / 2, height / 2), text, (128, 128, 128, 140), **style)
+    else:
+        pen.rectangle((0, y - height / 10, width, y + height / 10), (0, 0, 0, 255 * (kind == 1)))
+        pen.text((width / 2, y), text, "white", stroke_width=1, stroke_fill="black", **style)
+    return Image.alpha_composite(picture.convert("RGBA"), layer).convert("RGB")
 
 
 def brightened(picture, rng):
@@ -77,6 +102,7 @@ def combined(picture, rng):
 
 
 KINDS = [resized, recompressed, cropped, mirrored, brightened, tinted, background, combined]
+KINDS += [turned, rotated, captioned]
 
 
 def plant(files, per_kind, seed):
@@ -95,3 +121,20 @@ def plant(files, per_kind, seed):
                 file, made = io.BytesIO(), made + 1
                 copy.save(file, "JPEG" if made % 2 else "PNG", quality=90)
                 yield kind.__name__, source, file.getvalue()
+
+
+def form(rng):
+    """A scan of one printed form, which another person has filled in. It is no copy."""
+    page = Image.new("L", (620, 877), 255)
+    pen, ink = ImageDraw.Draw(page), int(rng.integers(20, 90))
+    pen.text((310, 60), "APPLICATION FOR A PERMIT", 0, anchor="mm", font_size=30)
+    for row, field in enumerate(["Name", "Street", "Town", "Born", "Purpose", "Remarks", "Date"]):
+        top = 130 + 95 * row
+        pen.text((50, top + 15), field, 0, font_size=20)
+        pen.rectangle((160, top, 570, top + 55), outline=0, width=2)
+        entry = "".join(rng.choice([*"abcdeghiklmnorstuw  "], rng.integers(6, 24)))
+        pen.text((rng.uniform(168, 185), top + rng.uniform(12, 20)), entry, ink, font_size=21)
+    shift = rng.uniform(-6, 6, 2).tolist()
+    page = page.rotate(rng.uniform(-1, 1), Image.Resampling.BICUBIC, translate=shift, fillcolor=255)
+    scan = np.asarray(page) * rng.uniform(0.9, 1) + rng.normal(0, 3, page.size[::-1])
+    return Image.fromarray(scan.clip(0, 255).astype(np.uint8)).convert("RGB")

@@ -11,6 +11,7 @@ import torch
 
 from whosthat.deploy.predictor import OnnxClassifier
 from whosthat.imaging.preprocess import picture_of, square_pixels, to_input
+from whosthat.models.encoding import in_precision
 from whosthat.models.inference import Run
 from whosthat.workspace import Workspace
 
@@ -22,9 +23,10 @@ if __name__ == "__main__":
     steps = shipped.steps["size"], shipped.steps["trim"]
     images = np.stack([square_pixels(picture_of(file.read_bytes()), *steps) for file in files])
     batches = np.array_split(images, len(images) // 8)
-    with torch.no_grad(), run.predicting(workspace) as model:
-        features = torch.cat([model.encoder(torch.from_numpy(to_input(b))) for b in batches])
-        names = (features @ model.head.prototypes[:, : features.shape[1]].T).numpy()
+    with torch.no_grad():
+        encoder = in_precision(run.model.encoder, run.record.recipe)
+        features = torch.cat([encoder(torch.from_numpy(to_input(b))) for b in batches])
+        names = (features @ run.model.head.prototypes[:, : features.shape[1]].T).numpy()
     for name, logits in {
         "names alone": names,
         "file": np.concatenate([*map(shipped.logits, batches)]),

@@ -8,7 +8,7 @@ import numpy as np
 import pillow_heif
 import pytest
 from forms import saved
-from PIL import ExifTags, Image, ImageCms, ImageFilter, PngImagePlugin
+from PIL import ExifTags, Image, ImageCms, ImageFilter, ImageOps, PngImagePlugin
 from support.photos import photo, subject
 from support.sprites import encode, gif
 
@@ -17,7 +17,7 @@ from whosthat.imaging.preprocess import picture_of, square_pixels, to_input
 
 pillow_heif.register_heif_opener()
 CLEAN = photo(0).crop((0, 20, 160, 140)).filter(ImageFilter.GaussianBlur(1))
-GREY = CLEAN.convert("L")
+GREY = ImageOps.autocontrast(CLEAN.convert("L"))  # as a deep image is, on reading
 SVG = '<svg xmlns="http://www.w3.org/2000/svg" xmlns:l="http://www.w3.org/1999/xlink" {}>{}</svg>'
 
 
@@ -71,9 +71,9 @@ def test_a_white_drawing_on_transparency_does_not_vanish():
 
 
 def test_a_transparent_shade_of_16_bit_grey_turns_white():
-    grey = np.array([[0, 257 * 9]], "<u2")
+    grey = np.array([[0, 9, 255]], "<u2")
     found = picture_of(encode(Image.fromarray(grey), "PNG", transparency=0))
-    assert np.asarray(found)[0, :, 0].tolist() == [255, 9]
+    assert np.asarray(found)[0, :, 0].tolist() == [255, 9, 255]
 
 
 @pytest.mark.parametrize(

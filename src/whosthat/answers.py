@@ -2,7 +2,6 @@
 
 import csv
 import json
-import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ from whosthat.data.folders import files_under
 from whosthat.errors import WhosthatError, printable
 from whosthat.identify import Answer, Identifier
 from whosthat.imaging.decode import UnreadableImage
-from whosthat.storage import MISREAD
+from whosthat.storage import cell_of
 
 SPECIES = 1025
 
@@ -29,7 +28,7 @@ def print_refusal(path: Path, error: UnreadableImage, as_json: bool) -> None:
     if as_json:
         print(json.dumps({"path": str(path), "error": str(error)}))
     else:
-        print(f"{printable(str(path))}: error: {error}", file=sys.stderr)
+        print(f"{printable(str(path))}: error: {printable(str(error))}", file=sys.stderr)
 
 
 def table_row(outcome: Answer | UnreadableImage, top: int) -> dict[str, Any]:
@@ -45,8 +44,7 @@ def table_row(outcome: Answer | UnreadableImage, top: int) -> dict[str, Any]:
 
 
 def _print_row(row: dict[str, Any], is_first: bool) -> None:
-    """An apostrophe keeps a cell text where a spreadsheet would misread it."""
-    cells = [f"'{v}" if isinstance(v, str) and re.match(MISREAD, v) else v for v in row.values()]
+    cells = list(map(cell_of, row.values()))
     csv.writer(sys.stdout, lineterminator="\n").writerows([row, cells] if is_first else [cells])
 
 
@@ -61,6 +59,8 @@ def print_answers(
     outcomes = zip(files, identifier.identify_all(files, top), strict=True)
     for place, (path, outcome) in enumerate(outcomes):
         answered &= isinstance(outcome, Answer)
+        if isinstance(outcome, Answer) and outcome.note:
+            print(printable(f"{path}: {outcome.note}"), file=sys.stderr)
         if as_csv:
             name = str(path).encode(errors="backslashreplace").decode()
             _print_row({"path": name} | table_row(outcome, top), not place)

@@ -3,12 +3,17 @@
 import os
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from whosthat.errors import reporting_failures
-from whosthat.system import collect_garbage_rarely, disable_telemetry, limit_threads
+from whosthat.errors import listed, reporting_failures
+from whosthat.system import (
+    collect_garbage_rarely,
+    disable_telemetry,
+    keep_freed_memory,
+    limit_threads,
+)
 
 if TYPE_CHECKING:
     from whosthat.config.data import LabelSettings
@@ -38,9 +43,12 @@ GroupColumn = Annotated[
 GroupPattern = Annotated[
     str | None, typer.Option(help="The same from each path: a regular expression.")
 ]
+Copies = Annotated[
+    Literal["near", "exact"] | None, typer.Option(help="Which copies count.  [default: near]")
+]
 
 
-def _label_settings(table: Path | None, **keys: str | None) -> "LabelSettings":
+def _label_settings(table: Path | None, **keys: Any) -> "LabelSettings":
     from pydantic import ValidationError
 
     from whosthat.config.data import LabelSettings
@@ -165,13 +173,19 @@ def audit(
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
     group_pattern: GroupPattern = None,
+    copies: Copies = None,
+    backbone: Annotated[
+        bool, typer.Option(help="Also look for wrong labels and off-topic pictures.")
+    ] = True,
 ) -> None:
-    """Find duplicates, leaks and unreadable images. Exits with 1 on a leak."""
+    """Find copies, leaks, wrong labels and poor or unreadable images. Exits with 1 on a leak."""
+    limit_threads()
+    keep_freed_memory()
     from whosthat.report.audit import audit
 
-    groups = {"group_column": group_column, "group_pattern": group_pattern}
+    groups = {"group_column": group_column, "group_pattern": group_pattern, "copies": copies}
     settings = _label_settings(labels, label_column=label_column, **groups)
-    sys.exit(0 if audit(folder, page, json, settings) else 1)
+    sys.exit(0 if audit(folder, page, json, settings, backbone) else 1)
 
 
 @app.command()
@@ -184,14 +198,15 @@ def init(
     label_column: LabelColumn = None,
     group_column: GroupColumn = None,
     group_pattern: GroupPattern = None,
+    copies: Copies = None,
 ) -> None:
     """Create a DVC project: the Pokémon pipeline, or one for your own labelled images."""
     import shlex
 
     from whosthat.pipeline.project import start_pokemon, start_project
-    from whosthat.report.output import listed, print_notes
+    from whosthat.report.output import print_notes
 
-    groups = {"group_column": group_column, "group_pattern": group_pattern}
+    groups = {"group_column": group_column, "group_pattern": group_pattern, "copies": copies}
     settings = _label_settings(labels, label_column=label_column, **groups)
     if images is None:
         if settings.model_dump(exclude_none=True):
@@ -322,7 +337,7 @@ def main() -> None:
         try:
             app()
         except ModuleNotFoundError as error:
-            extra = "web" if "serve" in sys.argv[1:2] else "pipeline"
+            extra = {"serve": "web", "audit": "audit"}.get("".join(sys.argv[1:2]), "pipeline")
             sys.exit(
                 f"Error: this command needs the `{extra}` extra ({error.name} is missing). "
                 f'In a clone: pip install ".[{extra}]"; or add [{extra}] to the wheel\'s name.'

@@ -1,4 +1,4 @@
-"""Failures that commands show as one message instead of a traceback."""
+"""Messages: failures as one line instead of a traceback, and users' text made safe to print."""
 
 from __future__ import annotations
 
@@ -7,14 +7,26 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+LINES_SHOWN = 10
+
 
 class WhosthatError(Exception):
     """A failure that the user can mend. The message names the cause and the remedy."""
 
 
+class UnreadableImage(WhosthatError):
+    """The message is the reason, without the file's name."""
+
+
 def printable(text: str) -> str:
     """A file's name must not be able to steer the terminal."""
-    return text if text.isprintable() else ascii(text)
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def listed(heading: str, lines: list[str]) -> list[str]:
+    shown = [printable(line) for line in lines[:LINES_SHOWN]]
+    more = [f"and {len(lines) - LINES_SHOWN:,} more"] if lines[LINES_SHOWN:] else []
+    return [f"{heading}: {len(lines):,}", *(f"  {line}" for line in shown + more)]
 
 
 @contextmanager
@@ -22,10 +34,10 @@ def reporting_failures() -> Iterator[None]:
     try:
         yield
     except WhosthatError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit("\n".join(map(printable, f"Error: {error}".split("\n"))))
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             sys.exit(f"Error: out of disk space ({error.strerror}). Free some, then run it again.")
-        sys.exit(f"Error: {error}")
+        sys.exit(printable(f"Error: {error}"))
     except KeyboardInterrupt:
         sys.exit(130)

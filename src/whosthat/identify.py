@@ -14,7 +14,7 @@ from PIL import Image
 from whosthat.data.folders import read_file
 from whosthat.deploy.predictor import Answer, Guess, ModelStore, OnnxClassifier
 from whosthat.imaging.decode import Still, UnreadableImage, image_of
-from whosthat.imaging.preprocess import flattened, square_pixels
+from whosthat.imaging.preprocess import model_pixels
 from whosthat.imaging.segment import DETAIL_SIZE, Proposal, as_noisy, outline_of, proposals
 from whosthat.imaging.silhouette import silhouette_of
 from whosthat.system import core_count
@@ -104,17 +104,15 @@ class Identifier:
 
     def _in_colour(self, still: Still, top: int) -> Answer:
         model = self.models["colour"]
-        bound = model.steps["longest_side"]
-        picture = flattened(still.at(bound), bound)
-        return model.answer(square_pixels(picture, model.steps["size"], model.steps["trim"]), top)
+        return model.answer(model_pixels(still.at(model.steps["longest_side"]), model.steps), top)
 
     def identify(self, image: Source, top: int = 5) -> Answer:
         """`image` is a file's path or its content, a PIL image, or an array of grey, RGB or RGBA.
 
         Raises `UnreadableImage`, with the reason.
         """
-        answer = self._answer(_still(image), max(1, top))
-        return replace(answer, guesses=answer.guesses[:top])
+        answer = self._answer(still := _still(image), max(1, top))
+        return replace(answer, guesses=answer.guesses[:top], note=still.note)
 
     def _answer(self, still: Still, top: int) -> Answer:
         if "silhouette" not in self.models:

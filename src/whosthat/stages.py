@@ -42,7 +42,7 @@ ENTRIES = {
     "trials-tables": "evaluation.compare:write_table",
     "colour-originals": "data.originals:store_originals",
     "colour-pictures": "data.pictures:store_pictures",
-    "colour-duplicates": "audit.groups:group_duplicates",
+    "colour-duplicates": "audit.stage:group_duplicates",
     "colour-split": "data.split:split_colour",
     "colour-validate": "data.validate:validate_colour",
     "vlm-vectors": "vlm.features:store_vectors",

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from whosthat.errors import WhosthatError
+from whosthat.errors import WhosthatError, printable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +31,7 @@ FORMAT_VERSIONS = {
 OLDEST_VERSIONS = {"checkpoint": 3, "onnx": 3}  # earlier ones were never released
 INDEX = "index.json"
 # Text that a spreadsheet would run, or turn into a number or a date: =1+1, 007, 1e5, 3/4.
-MISREAD = r"[=+\-@\t\r]|(?:0\d+|\d{12,}|\d+[eE]\d+|\d*[.,/:%-][\d.,/:%-]*)$"
+MISREAD = r" *[=+\-@]|(?:0\d+|\d{12,}|\d+[eE]\d+|\d*[.,/:%-][\d.,/:%-]*)$"
 
 
 def _remove(path: Path) -> None:
@@ -170,10 +171,20 @@ def write_index(folder: Path, kind: str, **content: Any) -> None:
     write_document(folder / INDEX, kind, {**content, "files": files})
 
 
+def cell_of(value: Any) -> Any:
+    """An apostrophe keeps a cell text where a spreadsheet would misread it.
+
+    A line break would end the row in some, so control characters are spelt out.
+    """
+    if not isinstance(value, str):
+        return value
+    text = re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda found: printable(found[0]), value)
+    return f"'{text}" if re.match(MISREAD, text) else text
+
+
 def write_csv(path: Path, table: "pd.DataFrame") -> None:
-    """An apostrophe keeps a cell text where a spreadsheet would misread it."""
-    safe = table.replace(f"^({MISREAD})", r"'\1", regex=True)
-    safe.round(5).to_csv(path, index=False, lineterminator="\n")
+    texts = {name: table[name].map(cell_of) for name in table.select_dtypes(["object", "str"])}
+    table.assign(**texts).round(5).to_csv(path, index=False, lineterminator="\n")
 
 
 def write_bundle(

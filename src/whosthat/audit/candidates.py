@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from whosthat.audit.signatures import LAYOUTS, MIRRORED_BINS, Signature
+from whosthat.audit.signatures import LAYOUTS, MIRRORED_BINS, TURNED_BINS, Signature
 
 TREES, LEAF = 4, 512
 FEWEST_VOTES, MOST_CANDIDATES = 2, 6
@@ -41,8 +41,8 @@ def _leaves(
 
 def _neighbours(
     descriptors: np.ndarray, pictures: np.ndarray, trees: int, floor: float
-) -> np.ndarray:
-    """For each descriptor, the pictures that own its nearest ones, or -1."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each descriptor, the pictures that own its nearest ones or -1, and how near they are."""
     found = np.full((len(descriptors), NEIGHBOURS), -1, np.int32)
     nearness = np.full(found.shape, floor, np.float32)
     for tree in range(trees):
@@ -61,7 +61,7 @@ def _neighbours(
                 new = (value > best[places, weakest]) & (known != picture[:, None]).all(axis=1)
                 best[new, weakest[new]], known[new, weakest[new]] = value[new], picture[new]
             nearness[rows], found[rows] = best, known
-    return found
+    return found, nearness
 
 
 def _by_keypoints(signatures: Sequence[Signature]) -> Iterator[tuple[int, int]]:
@@ -70,7 +70,7 @@ def _by_keypoints(signatures: Sequence[Signature]) -> Iterator[tuple[int, int]]:
     if not len(descriptors):
         return
     pictures = np.repeat(np.arange(len(signatures), dtype=np.int32), counts)
-    found = _neighbours(descriptors, pictures, TREES, LIKE_KEYPOINTS)
+    found, _ = _neighbours(descriptors, pictures, TREES, LIKE_KEYPOINTS)
     for picture, own in enumerate(np.split(found, np.cumsum(counts)[:-1])):
         matched = own >= 0
         others, voters = np.unique(own[matched], return_inverse=True)
@@ -84,9 +84,14 @@ def _by_keypoints(signatures: Sequence[Signature]) -> Iterator[tuple[int, int]]:
 
 
 def _by_layout(signatures: Sequence[Signature], part: int) -> Iterator[tuple[int, int]]:
-    layouts = np.stack([signature.layouts[part] for signature in signatures])
-    found = _neighbours(layouts, np.arange(len(layouts)), 4 * TREES, LIKE_LAYOUTS)
-    yield from ((int(picture), int(found[picture, n])) for picture, n in np.argwhere(found >= 0))
+    """Each picture enters in four turns, and keeps the nearest that any of them finds."""
+    layouts = np.concatenate([signature.layouts[part][TURNED_BINS] for signature in signatures])
+    found = _neighbours(layouts, np.arange(len(layouts)) // 4, TREES, LIKE_LAYOUTS)
+    for picture, (others, nearness) in enumerate(
+        zip(*(a.reshape(len(signatures), -1) for a in found), strict=True)
+    ):
+        nearest = dict.fromkeys(others[np.argsort(-nearness, kind="stable")].tolist())
+        yield from ((picture, other) for other in [*nearest][:NEIGHBOURS] if other >= 0)
 
 
 def candidate_pairs(signatures: Sequence[Signature]) -> list[tuple[int, int]]:

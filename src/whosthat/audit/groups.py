@@ -1,92 +1,67 @@
 """From signatures to groups of copies. The audit and the splitter both come here."""
 
-from __future__ import annotations
+from collections.abc import Iterable, Sequence
+from itertools import starmap
+from math import inf
+from typing import NamedTuple
 
-import io
-from collections.abc import Sequence
-
-from PIL import Image
-from scipy.cluster.hierarchy import DisjointSet
 from threadpoolctl import threadpool_limits
 
 from whosthat.audit import matching
+from whosthat.audit.backdrops import backdrop_limits
 from whosthat.audit.candidates import NEIGHBOURS, candidate_pairs
-from whosthat.audit.signatures import Signature, signature_of
-from whosthat.cache import FeatureCache
-from whosthat.config.params import ColourParams
-from whosthat.data.picture_split import write_groups
-from whosthat.data.shards import Shards
-from whosthat.fingerprint import fingerprint
-from whosthat.storage import atomic_write
+from whosthat.audit.clusters import Clusters, Pair
+from whosthat.audit.matching import Match
+from whosthat.audit.signatures import Signature
 from whosthat.system import parallel_map, track
-from whosthat.workspace import Workspace
 
-Verdicts = dict[str, bool]  # by the pixel hashes of two pictures
-
-
-def _are_copies(pair: tuple[Signature, Signature]) -> bool:
-    return matching.are_copies(*pair)
+Verdicts = dict[str, Match | None]  # by the pixel hashes of two pictures
 
 
-def _links_among(
+class Relations(NamedTuple):
+    groups: list[list[int]]  # of two or more copies
+    similar: list[Pair]  # no copies, though they seem to show one object or scene
+
+
+def _compared(pair: tuple[Signature, Signature]) -> Match | None:
+    return matching.compare(*pair)
+
+
+def _matches_among(
     signatures: Sequence[Signature], rows: list[int], verdicts: Verdicts
-) -> list[tuple[int, int]]:
+) -> dict[Pair, Match]:
     if len(rows) < 2:
-        return []
+        return {}
     pairs = [(rows[a], rows[b]) for a, b in candidate_pairs([signatures[row] for row in rows])]
     keyed = {"".join(signatures[row].pixel_hash[:16] for row in pair): pair for pair in pairs}
     new = {key: pair for key, pair in keyed.items() if key not in verdicts}
     with threadpool_limits(1):  # the workers have a core each
-        found = parallel_map(_are_copies, ((signatures[a], signatures[b]) for a, b in new.values()))
+        found = parallel_map(_compared, ((signatures[a], signatures[b]) for a, b in new.values()))
         verdicts.update(zip(new, track(found, len(new), "Comparing pictures"), strict=True))
-    return [pair for key, pair in keyed.items() if verdicts[key]]
+    return {pair: Match(*match) for key, pair in keyed.items() if (match := verdicts[key])}
 
 
-def find_copies(
-    signatures: Sequence[Signature], verdicts: Verdicts | None = None
-) -> list[list[int]]:
-    """Every group of rows, single ones included. Pairs that are compared go into `verdicts`."""
-    verdicts = {} if verdicts is None else verdicts
-    groups, first_with = DisjointSet(range(len(signatures))), dict[str, int]()
-    for row, signature in enumerate(signatures):
-        groups.merge(row, first_with.setdefault(signature.pixel_hash, row))
+def identical(pixel_hashes: Iterable[str]) -> Clusters:
+    first = dict[str, int]()
+    return Clusters((first.setdefault(key, row), row) for row, key in enumerate(pixel_hashes))
 
+
+def find_copies(signatures: Sequence[Signature], verdicts: Verdicts | None = None) -> Relations:
+    """Pairs that are compared go into `verdicts`."""
+    verdicts, hashes = {} if verdicts is None else verdicts, [s.pixel_hash for s in signatures]
+    groups = identical(hashes)
     # In the order of their hashes, so that names and places do not change the outcome.
-    rows = distinct = [row for _, row in sorted(first_with.items())]
-    while found := _links_among(signatures, rows, verdicts):
-        for link in found:
-            groups.merge(*link)
+    distinct = [row for _, row in sorted({key: row for row, key in enumerate(hashes)}.items())]
+    found = matches = _matches_among(signatures, distinct, verdicts)
+    limits, linked = backdrop_limits(matches), Clusters()
+
+    def join(pair: Pair, match: Match) -> bool:
+        is_near = all(match.difference < limits.get(row, inf) for row in pair)
+        return match.is_copy and is_near and linked.merge(*pair) and groups.merge(*pair)
+
+    while sum(starmap(join, found.items())):
         # In a large group, each copy sees only its nearest few, so one of each is compared again.
-        large = (row for row in distinct if groups.subset_size(row) > NEIGHBOURS)
-        rows = list({groups[row]: row for row in large}.values())
-    return sorted(sorted(group) for group in groups.subsets())
-
-
-def _signature(png: bytes) -> Signature:
-    return signature_of(Image.open(io.BytesIO(png)))
-
-
-def _signatures(pictures: Shards, cache: FeatureCache) -> list[Signature]:
-    hashes = pictures.manifest["pixel_hash"].tolist()
-    found = {key: Signature.from_arrays(key, entry) for key in hashes if (entry := cache.get(key))}
-    new = {key: row for row, key in enumerate(hashes) if key not in found}
-    made = parallel_map(_signature, (pictures.item(row).tobytes() for row in new.values()))
-    for key, signature in zip(new, track(made, len(new), "Describing pictures"), strict=True):
-        cache.put(key, signature.as_arrays())
-        found[key] = signature
-    return [found[key] for key in hashes]
-
-
-def group_duplicates(workspace: Workspace, params: ColourParams) -> None:
-    """Group the pictures that are copies of one another, as `whosthat audit` does.
-
-    Candidates are sought among all, so that the groups are those of a cold run. Only new pictures
-    are described, and only new pairs compared.
-    """
-    pictures = Shards(workspace.data("pictures"))
-    cache = FeatureCache(workspace.features, fingerprint(matching.__name__))
-    groups = find_copies(_signatures(pictures, cache), verdicts := cache.recall(workspace.pipeline))
-    cache.remember(workspace.pipeline, verdicts)
-    with atomic_write(workspace.data("duplicates")) as (folder,):
-        write_groups(folder, pictures.manifest, groups, pictures.digest)
-    print(f"{len(pictures):,} pictures form {len(groups):,} groups.")
+        large = {linked[row][0]: row for row in distinct if len(linked[row]) > NEIGHBOURS}
+        found = _matches_among(signatures, list(large.values()), verdicts)
+    similar = [p for p in matches if not groups.connected(*p) and limits.keys().isdisjoint(p)]
+    return Relations(groups.joined(), similar)

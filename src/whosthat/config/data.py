@@ -82,6 +82,7 @@ class LabelSettings(Section):
     label_column: str | None = None
     group_column: str | None = None
     group_pattern: str | None = None  # searched for in each path; its first bracket is the group
+    copies: Literal["near", "exact"] | None = None  # which share a split; by default, near ones too
 
     @field_validator("group_pattern")
     @classmethod

@@ -16,7 +16,8 @@ from PIL import Image
 from whosthat.config.data import COPIED, COPIED_LEAKED, UNSEEN
 from whosthat.data.shards import Shards
 from whosthat.errors import WhosthatError
-from whosthat.imaging.preprocess import square_pixels, to_input
+from whosthat.imaging.deep import Range
+from whosthat.imaging.preprocess import on_scale, square_pixels, to_input
 from whosthat.storage import INDEX, digest_of, read_document, read_json, verify, write_index
 from whosthat.workspace import Workspace
 
@@ -28,6 +29,7 @@ SPLITS = ("train", "validation", "test")
 UNUSED = "unused"  # the split of an image that is left out
 FAMILIAR_SPLITS = {0: "test", 1: "validation"}  # by noise instance
 STORES = {"silhouette": ["silhouettes", "noise"], "colour": ["pictures"]}
+ODD = 0.01  # share of the deep pictures that may reach beyond their scale
 MOST_BYTES_KEPT = 2**28  # a larger set of pictures is decoded again on each pass
 
 
@@ -116,15 +118,32 @@ class Dataset:
         if workspace.task == "colour":
             bound = int(self.originals.manifest["bound"].iloc[0])
             self.colour = {"longest_side": bound, "trim": trim}
+            if "encoding" in self.originals.manifest:
+                self.colour["scales"] = self._scales()
         self.image_size = image_size if self.colour else self.originals.image_size
         self.batch = 16 if self.colour else 64  # images to predict at once
+
+    def _scales(self) -> dict[str, list[float]]:
+        """Black and white for each deep encoding, from the pictures that train."""
+        trained = self.originals.manifest.iloc[self._items[self.images["split"] == "train"]]
+        return {
+            name: [own["low"].quantile(ODD, "lower"), own["high"].quantile(1 - ODD, "higher")]
+            for name, own in trained.groupby("encoding")
+        }
+
+    def _range(self, item: int) -> Range | None:
+        if "encoding" not in (manifest := self.originals.manifest):
+            return None
+        found = Range(*(manifest.at[item, key] for key in Range._fields))
+        return found if isinstance(found.encoding, str) else None
 
     def require_validated(self) -> None:
         if not self._gate.exists() or read_json(self._gate).get("data_digest") != self.digest:
             raise WhosthatError("this data has not passed validation. Run `dvc repro`.")
 
     def picture(self, row: int) -> Image.Image:
-        return Image.open(io.BytesIO(self.originals.item(self._items[row]).tobytes()))
+        picture = Image.open(io.BytesIO(self.originals.item(item := self._items[row]).tobytes()))
+        return on_scale(picture, self._range(item), (self.colour or {}).get("scales", {}))
 
     def _square(self, row: int, trim: bool) -> np.ndarray:
         if (pixels := self._kept.get(self._items[row])) is None:
@@ -149,8 +168,11 @@ class Dataset:
 
     def contents(self, rows: np.ndarray) -> list[str]:
         """For each row, a text that differs whenever its input does. It decodes nothing."""
+        steps: dict[str, Any] = dict(self.colour or {}, size=self.image_size)
+        scales, items = steps.pop("scales", {}), self._items[rows]
+        ranges = [own and (own, scales.get(own.encoding)) for own in map(self._range, items)]
         return [
-            f"{each} {self.image_size} {self.colour}" for each in self._hashes[self._items[rows]]
+            f"{key} {own} {steps}" for key, own in zip(self._hashes[items], ranges, strict=True)
         ]
 
     @cached_property

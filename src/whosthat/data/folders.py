@@ -10,11 +10,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from whosthat.errors import WhosthatError
-from whosthat.imaging.decode import UnreadableImage
+from whosthat.imaging.decode import UnreadableImage, require_image
 
 FILE_LIMIT = 2**30
 LITTER = {"thumbs.db", "desktop.ini", "__macosx", "icon\r", "@eadir", "$recycle.bin"}
 LITTER |= {".ipynb_checkpoints", ".appledouble", ".thumbnails", ".@__thumb"}
+SIDECARS = {".txt", ".csv", ".tsv", ".json", ".jsonl", ".xml", ".yaml", ".yml", ".md", ".names"}
+SIDECARS |= {
+    ".xlsx",
+    ".xlsm",
+    ".xls",
+    ".ods",
+    ".xmp",
+    ".aae",
+    ".dvc",
+    ".md5",
+    ".mat",
+    ".tfw",
+    ".log",
+}
 HIDDEN = "a folder whose name starts with a dot is skipped; to use its images, rename it"
 Folder = tuple[str, ...]
 SPLIT_NAME = re.compile(
@@ -32,7 +46,7 @@ def _holds_images(folder: Path) -> bool:
 
 def _walk(folder: Path, ancestors: frozenset[Path], hidden: list[Path]) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
-        if path.name.lower() in LITTER:
+        if path.name.lower() in LITTER or path.name.endswith("Zone.Identifier"):
             continue
         if path.name.startswith("."):
             hidden += [path] if _holds_images(path) else []
@@ -60,13 +74,24 @@ def files_in(folder: Path, passed_over: dict[str, str] | None = None) -> dict[st
     return files
 
 
+def is_sidecar(path: Path) -> bool:
+    """Labels, notes or metadata, which nobody meant as an image."""
+    if path.suffix.lower() not in SIDECARS and path.name.upper() not in ("README", "LICENSE"):
+        return False
+    try:
+        require_image(read_file(path))
+    except UnreadableImage:
+        return True
+    return False
+
+
 def files_under(paths: Iterable[Path]) -> Iterator[Path]:
     """What a user names: each file as it is, and the files in each folder."""
     for path in paths:
         if not path.is_dir():
             yield path
-        elif files := files_in(path):
-            yield from files.values()
+        elif files := [file for file in files_in(path).values() if not is_sidecar(file)]:
+            yield from files
         else:
             yield path  # to be refused with a reason, like a bad file
 
@@ -80,7 +105,7 @@ def read_file(path: Path) -> bytes:
         if path.stat().st_size > FILE_LIMIT:
             raise UnreadableImage(f"it is larger than {FILE_LIMIT // 2**30} GiB")
         if path.is_dir() and os.access(path, os.R_OK | os.X_OK):
-            raise UnreadableImage("it is a folder without files")
+            raise UnreadableImage("it is a folder without images")
         if not (path.is_file() or path.is_dir()):
             raise UnreadableImage("it is not a regular file")
         return path.read_bytes()

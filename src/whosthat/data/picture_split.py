@@ -27,8 +27,8 @@ DRAW = {"seed", "validation_share", "test_share"}
 def write_groups(
     folder: Path, manifest: pd.DataFrame, groups: list[list[int]], pictures_digest: str
 ) -> None:
-    """Each group is named after the smallest pixel hash in it."""
-    numbers = pd.Series({row: number for number, rows in enumerate(groups) for row in rows})
+    """Each group is named after the smallest pixel hash in it. A lone picture is one too."""
+    numbers = pd.Series({row: row for row in manifest.index} | {r: g[0] for g in groups for r in g})
     table = manifest[["id"]].assign(group=manifest["pixel_hash"].groupby(numbers).transform("min"))
     folder.mkdir()
     table.to_parquet(folder / TABLE, index=False)
@@ -169,6 +169,18 @@ def split_pictures(
         item=pictures.index,
     )
     return split_table(pd.concat([images, _copies(images, settings)], ignore_index=True))
+
+
+def moved_since(earlier: dict[str, str], images: pd.DataFrame, manifest: pd.DataFrame) -> list[str]:
+    """The pictures that an earlier run had in another split."""
+    before, now = (
+        manifest["file_sha256"].str[:KEY_LENGTH].map(earlier.get),
+        images.loc[manifest.index],
+    )
+    moved = now.assign(before=before)[
+        before.notna() & (before != now["split"]) & ~manifest["extra"]
+    ]
+    return [f"{row.id}: {row.before} to {row.split}" for row in moved.itertuples()]
 
 
 def summarise_pictures(

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from functools import partial
 from itertools import accumulate, compress, islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from PIL import Image
@@ -22,16 +23,16 @@ from whosthat.data.labels import read_labels, table_name
 from whosthat.data.shards import ItemOrHash, Shards, sound_shards, update_shards
 from whosthat.data.species import with_region
 from whosthat.data.tables import text_of
-from whosthat.errors import WhosthatError, printable
+from whosthat.errors import WhosthatError, listed, printable
 from whosthat.fingerprint import fingerprint
-from whosthat.imaging.decode import UnreadableImage, open_image
+from whosthat.imaging.decode import UnreadableImage, open_image, origin_of
 from whosthat.imaging.preprocess import picture_of, pixel_hash
 from whosthat.storage import atomic_write, write_csv
 from whosthat.system import parallel_map, track
 from whosthat.workspace import Workspace
 
 Rejections = dict[str, str]  # the reason, by file
-Decoded = dict[str, list[str]]  # by a file's SHA-256: the hash of its pixels, and of what is stored
+Decoded = dict[str, list[Any]]  # by a file's SHA-256: its entries, and the hash of what is stored
 REJECTIONS_SHOWN = 10
 
 
@@ -43,17 +44,20 @@ def _is_its_own_file(picture: Image.Image, content: bytes) -> bool:
     return plain.size == picture.size and plain.tobytes() == picture.tobytes()
 
 
-def _stored(image_size: int, content: bytes) -> tuple[str, bytes] | str:
-    """The picture's hash and its file, or the reason why there is none."""
+def _stored(image_size: int, content: bytes) -> tuple[dict[str, Any], bytes] | str:
+    """The picture's entries in the manifest and its file, or the reason why there is none."""
     try:
         picture = picture_of(content, image_size)
     except UnreadableImage as error:
         return str(error)
+    facts: dict[str, Any] = {"pixel_hash": pixel_hash(picture)}
+    _, own_range, note = origin_of(picture)
+    facts |= (own_range._asdict() if own_range else {}) | ({"note": note} if note else {})
     if _is_its_own_file(picture, content):
-        return pixel_hash(picture), content
+        return facts, content
     png = io.BytesIO()
     picture.save(png, "PNG", compress_level=1, icc_profile=None)
-    return pixel_hash(picture), png.getvalue()
+    return facts, png.getvalue()
 
 
 def _pictures(
@@ -67,13 +71,13 @@ def _pictures(
     outcomes = track(parallel_map(partial(_stored, size), contents), wanted.sum(), "Decoding")
     for row, new in zip(table.to_dict("records"), is_new, strict=True):
         if not new:
-            pixels, stored = decoded[row["file_sha256"]]
-            yield row | {"pixel_hash": pixels}, stored
+            facts, stored = decoded[row["file_sha256"]]
+            yield row | facts, stored
         elif isinstance(outcome := next(outcomes), str):
             rejected[row["id"]] = outcome
         else:
             decoded[row["file_sha256"]] = [outcome[0], hashlib.sha256(outcome[1]).hexdigest()]
-            yield row | {"pixel_hash": outcome[0]}, outcome[1]
+            yield row | outcome[0], outcome[1]
 
 
 def _rows_of_sources(raw: Shards, settings: PictureSettings) -> pd.DataFrame:
@@ -105,7 +109,13 @@ def _excluded(names: list[str], listing: Path, folder: str) -> set[str]:
 
     excluded = set[str]()
     for line in (line for line in lines if line and not line.startswith("#")):
-        path = line.strip('"').replace("\\", "/").removeprefix("./").rstrip("/")
+        path = (
+            line.removeprefix('"')
+            .removesuffix('"')
+            .replace("\\", "/")
+            .removeprefix("./")
+            .rstrip("/")
+        )
         within = f"/{path}".partition(f"/{folder}/")[2]  # a file manager copies the whole path
         if not (found := named_by(line) or named_by(path) or named_by(within or path.lstrip("/"))):
             print(f"{listing.name}: no file is {printable(line)}")
@@ -178,6 +188,9 @@ def store_pictures(workspace: Workspace, params: ColourParams) -> None:
             for name, reason in islice(rejected.items(), REJECTIONS_SHOWN):
                 print(f"Left out {printable(name)}: {printable(reason)}")
         write_csv(draft, pd.DataFrame(rejected.items(), columns=["file", "reason"]))
+    if "note" in manifest:
+        notes = (manifest["id"] + ": " + manifest["note"]).dropna().tolist()
+        print(*listed("Read only in part", notes), sep="\n")
     print(
         f"Kept {len(manifest):,} pictures in {manifest['label'].nunique():,} classes; "
         f"{listing.relative_to(workspace.root)} lists {len(rejected)} other files."

@@ -11,7 +11,7 @@ from whosthat.data import picture_split
 from whosthat.data.dataset import SPLITS, open_stores, write_split
 from whosthat.data.outline_split import split_outlines, summarise_outlines
 from whosthat.data.shards import Shards
-from whosthat.errors import WhosthatError, printable
+from whosthat.errors import WhosthatError, listed, printable
 from whosthat.storage import atomic_write, write_json
 from whosthat.workspace import Workspace
 
@@ -53,12 +53,16 @@ def split_colour(workspace: Workspace, params: ColourParams) -> None:
     # The results move when params.yaml gains or loses its other sections.
     places = [memory, *(workspace.colour(beside).result(memory.name) for beside in (True, False))]
     splits = picture_split.earlier_splits(next(filter(Path.exists, places), memory), params.split)
+    earlier = dict(splits)
     images = picture_split.split_pictures(pictures.manifest, groups, splits, params.split)
     summary = picture_split.summarise_pictures(images, pictures.manifest, groups)
+    summary["moved"] = picture_split.moved_since(earlier, images, pictures.manifest)
+    if summary["moved"]:
+        print(*listed("Pictures that changed their split", summary["moved"]), sep="\n")
     if small := summary["too_small_to_split"]:
         more = f", and {len(small) - CLASSES_NAMED} more" if len(small) > CLASSES_NAMED else ""
         print(
-            f"Too small to split three ways: {', '.join(small[:CLASSES_NAMED])}{more}. "
+            f"Too small to split three ways: {printable(', '.join(small[:CLASSES_NAMED]))}{more}. "
             "A class needs four pictures that are not copies of one another."
         )
     for label, lacking in list(summary["absent"].items())[:CLASSES_NAMED]:

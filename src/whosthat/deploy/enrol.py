@@ -19,7 +19,7 @@ from whosthat.data.species import plain_name, species_names
 from whosthat.deploy.predictor import INPUT, ModelStore
 from whosthat.errors import WhosthatError, printable
 from whosthat.imaging.decode import UnreadableImage, read_still
-from whosthat.imaging.preprocess import picture_of, square_pixels, to_input
+from whosthat.imaging.preprocess import model_pixels, to_input
 from whosthat.imaging.segment import DETAIL_SIZE, subject_of
 from whosthat.imaging.silhouette import silhouette_of
 from whosthat.storage import atomic_write
@@ -92,8 +92,7 @@ class Enroller:
 def _pixels(path: Path, steps: dict[str, Any]) -> np.ndarray:
     try:
         if steps["kind"] == "colour":
-            picture = picture_of(read_file(path), steps["longest_side"])
-            return square_pixels(picture, steps["size"], steps["trim"])
+            return model_pixels(read_still(read_file(path), steps["longest_side"]), steps)
         alpha = subject_of(read_still(read_file(path), DETAIL_SIZE))
         return silhouette_of(Image.merge("LA", (alpha, alpha)), steps["size"])
     except UnreadableImage as error:

@@ -71,9 +71,13 @@ class Answer:
     seen: np.ndarray = field(repr=False, compare=False)  # the pixels that the model was given
     # How far the best logit is above the file's floor, if it has one. Below 0, nothing is like it.
     margin: float | None = field(repr=False, compare=False)
+    note: str | None = None  # of pages or bands of the file that were left out
 
     def as_json(self) -> dict[str, Any]:
-        facts = {key: value for key, value in vars(self).items() if key not in ("seen", "margin")}
+        facts = {
+            key: value for key, value in vars(self).items() if key not in ("seen", "margin", "note")
+        }
+        facts |= {"note": self.note} if self.note else {}
         return facts | {"guesses": [asdict(guess) for guess in self.guesses]}
 
 

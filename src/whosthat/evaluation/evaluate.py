@@ -4,17 +4,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy.special import softmax
 
 from whosthat.config.data import COPIED, marked
 from whosthat.config.params import Task
 from whosthat.data.dataset import Dataset
+from whosthat.evaluation.inspection import SAME_OBJECT, centred, condensed, nearest, suspect_labels
 from whosthat.evaluation.scores import score_tests
 from whosthat.metrics import guess_columns, ranked_guesses
 from whosthat.models.checkpoint import ModelCard
 from whosthat.models.classifier import Classifier
 from whosthat.models.familiarity import embeddings
-from whosthat.models.inference import Run, variant_batches
+from whosthat.models.inference import Run, logit_batches, variant_batches
 from whosthat.records import ALONE, drop_resume_files, honest_mean
 from whosthat.storage import atomic_write, sha256_of, write_document, write_json
 from whosthat.workspace import Workspace
@@ -45,23 +47,41 @@ def predict_tests(model: Classifier, dataset: Dataset, card: ModelCard) -> dict[
     return tables | {"": tables[""].assign(probability=np.concatenate(confidences))}
 
 
-def _nearest_in_training(run: Run, predictions: pd.DataFrame) -> pd.Series:
-    """For the surest mistakes: the ids of the training pictures that look most like them."""
-    wrong = predictions[~predictions["leaked"] & (predictions["guess_1"] != predictions["label"])]
-    rows, trained = wrong.nlargest(MISTAKES, "probability").index.to_numpy(), run.training_rows
-    if not rows.size:
-        return pd.Series(dtype=object)
-    ours, theirs = embeddings(run, rows), embeddings(run, trained)
-    nearest = (ours @ theirs.T).topk(min(NEAREST, len(trained))).indices.numpy()
-    return pd.Series(run.dataset.images["id"].to_numpy()[trained[nearest]].tolist(), rows)
+def _beside_training(run: Run, predictions: pd.DataFrame) -> pd.DataFrame:
+    """How near each test picture is to training, and for the surest mistakes, to which pictures."""
+    honest = predictions[~predictions["leaked"]]
+    tested, trained = (
+        embeddings(run, rows) for rows in (honest.index.to_numpy(), run.training_rows)
+    )
+    likeness, rows = nearest(centred(tested, trained), centred(trained, trained), NEAREST)
+    ids = run.dataset.images["id"].to_numpy()[run.training_rows[rows]]
+    worst = honest[honest["guess_1"] != honest["label"]].nlargest(MISTAKES, "probability")
+    return predictions.assign(
+        nearest=pd.Series(ids.tolist(), honest.index).loc[worst.index],
+        same_object=pd.Series(likeness[:, 0] > SAME_OBJECT, honest.index).reindex(
+            predictions.index, fill_value=False
+        ),
+    )
+
+
+def _suspects(run: Run) -> list[dict[str, Any]] | str:
+    if run.record.recipe.has_epochs:
+        return "a network that trains has learnt its wrong labels too"
+    batches = logit_batches(run.model.encoder, run.dataset, run.training_rows)
+    found = suspect_labels(
+        torch.cat([*map(condensed, batches)]), run.dataset.images.iloc[run.training_rows]
+    )
+    return found if isinstance(found, str) else found[:MISTAKES]
 
 
 def evaluate(workspace: Workspace, params: Task, name: str) -> None:
     run = Run.load(workspace, workspace.run(name))
+    inspected = {}
     with run.predicting(workspace) as ready:
         tables = predict_tests(ready.model, ready.dataset, run.card)
         if run.dataset.colour:
-            tables[""]["nearest"] = _nearest_in_training(ready, tables[""])
+            tables[""] = _beside_training(ready, tables[""])
+            inspected = {"suspect_labels": _suspects(ready)}
 
     def scored(table: pd.DataFrame) -> list[dict[str, Any]]:
         tests = {test: table.loc[rows] for test, rows in run.dataset.sets("test").items()}
@@ -74,7 +94,7 @@ def evaluate(workspace: Workspace, params: Task, name: str) -> None:
         scores["network_alone"] = scored(tables[ALONE])
     with atomic_write(workspace.predictions(name), workspace.scores(name)) as (table, summary):
         tables[""].to_parquet(table, index=False)
-        write_document(summary, "scores", scores | {"predictions": sha256_of(table)})
+        write_document(summary, "scores", scores | inspected | {"predictions": sha256_of(table)})
     if record.recipe.split is None:  # `dvc metrics show` gives each file a row
         figures = {"validation": round(honest_mean(record.validation), 5)}
         with atomic_write(workspace.metrics(name)) as (draft,):

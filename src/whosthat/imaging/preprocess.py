@@ -4,13 +4,14 @@ A picture is an opaque RGB image of bounded size. All colour work starts from on
 """
 
 import hashlib
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from whosthat.imaging.decode import UnreadableImage, read_still
+from whosthat.imaging.decode import PICTURE_SIZE, UnreadableImage, origin_of, read_still
+from whosthat.imaging.deep import Range, rescaled
 
-PICTURE_SIZE = 256
 NEARLY_WHITE = 232
 MIDDLE = 127.5
 MARGIN, FLAT = 0.04, 24  # share of the subject left around it; grey levels that count as flat
@@ -32,7 +33,9 @@ def flattened(frame: Image.Image, size: int) -> Image.Image:
 
 
 def laid_on(colour: str, frame: Image.Image) -> Image.Image:
-    return Image.alpha_composite(Image.new("RGBA", frame.size, colour), frame).convert("RGB")
+    picture = Image.alpha_composite(Image.new("RGBA", frame.size, colour), frame).convert("RGB")
+    picture.info = frame.info
+    return picture
 
 
 def bounded(picture: Image.Image, size: int) -> Image.Image:
@@ -43,6 +46,22 @@ def scaled(picture: Image.Image, size: int) -> Image.Image:
     """To a longer side of `size`."""
     width, height = (max(1, round(length * size / max(picture.size))) for length in picture.size)
     return picture.resize((width, height), Image.Resampling.BICUBIC)
+
+
+def on_scale(
+    picture: Image.Image, own: Range | None, scales: dict[str, list[float]]
+) -> Image.Image:
+    """A deep picture on the scale that a project has fixed for its encoding, if there is one."""
+    return (
+        rescaled(picture, own, *scales[own.encoding]) if own and own.encoding in scales else picture
+    )
+
+
+def model_pixels(frame: Image.Image, steps: dict[str, Any]) -> np.ndarray:
+    """What a released colour model is shown of a frame."""
+    picture = flattened(frame, steps["longest_side"])
+    picture = on_scale(picture, origin_of(frame).range, steps.get("scales", {}))
+    return square_pixels(picture, steps["size"], steps["trim"])
 
 
 def pixel_hash(picture: Image.Image) -> str:

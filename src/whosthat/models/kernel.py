@@ -18,7 +18,7 @@ COMPONENTS, LANDMARKS = 384, 4096
 GAMMA = 0.4  # for features of total variance 1
 PENALTIES, FOLDS = (0.03, 0.2, 1), 5  # clean labels want the first, and noisy ones the last
 JITTER = 1e-3  # copies among the landmarks make their kernel singular
-DEEPEST = 1152  # features that an enrolled class is matched on
+SAMPLED = 2000  # features, at most, that an enrolled class is matched on
 
 
 def kernel(points: Tensor, landmarks: Tensor) -> Tensor:
@@ -39,12 +39,12 @@ class Projection:
     components: Tensor
 
     @classmethod
-    def of(cls, features: Tensor) -> "Projection":
+    def of(cls, features: Tensor, most: int = COMPONENTS) -> "Projection":
         spread, centre = torch.std_mean(features, dim=0, correction=0)
         spread = (spread + 1e-3) * features.shape[1] ** 0.5
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(0)
-            count = min(COMPONENTS, *features.shape)
+            count = min(most, *features.shape)
             *_, components = torch.svd_lowrank((features - centre).div_(spread), count, niter=1)
         return cls(centre, spread, components.contiguous())
 
@@ -60,12 +60,12 @@ class KernelRidge:
 
 
 def fit_kernel_ridge(
-    points: Tensor, targets: Tensor, classes: int, groups: np.ndarray
+    points: Tensor, targets: Tensor, classes: int, groups: np.ndarray, most: int = LANDMARKS
 ) -> KernelRidge:
     """Classes count alike, as they do in the macro score. Copies share a group, and so a fold."""
     points, counts = points.double(), targets.bincount(minlength=classes).double()
     importance = (counts[counts > 0].mean() / counts)[targets, None]
-    landmarks = points[_sample(len(points), LANDMARKS)]
+    landmarks = points[_sample(len(points), most)]
     prior = kernel(landmarks, landmarks) + JITTER * torch.eye(len(landmarks))
     members = np.unique(groups, return_inverse=True)[1]
     places = np.random.default_rng(0).permutation(members.max() + 1)[members] % FOLDS
@@ -113,11 +113,11 @@ class KernelHead(Head):
     spread: Tensor
     components: Tensor
     landmarks: Tensor
-    prototypes: Tensor  # (classes, landmarks + deepest); only enrolled classes use the second part
+    prototypes: Tensor  # (classes, landmarks + sampled); only enrolled classes use the second part
 
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
-        self.classes = classes
+        self.classes, self.step = classes, -(-width // SAMPLED)
         for name in ("centre", "spread", "components", "landmarks", "prototypes"):
             self.register_buffer(name, torch.empty(0))
 
@@ -125,7 +125,7 @@ class KernelHead(Head):
     def fit(self, examples: Examples) -> None:
         projection, ridge = fitted_on(examples, self.classes)
         self.centre, self.spread, self.components = vars(projection).values()
-        self.landmarks, unused = ridge.landmarks, min(DEEPEST, len(self.centre))
+        self.landmarks, unused = ridge.landmarks, len(self.centre[:: self.step])
         self.prototypes = functional.pad(LOGIT_SCALE * ridge.weights.T, (0, unused))
 
     def tables(self) -> dict[str, Tensor]:
@@ -137,9 +137,9 @@ class KernelHead(Head):
         inputs = (features - self.centre) / self.spread
         # Large weights cancel one another, and would magnify the rounding of float32.
         near = kernel((inputs @ self.components).double(), self.landmarks.double())
-        deep = inputs[:, -DEEPEST:]
-        logits = torch.cat([near, deep.double()], dim=1) @ tables["prototypes"].double().T
-        own = NEW_LOGIT * deep / deep.square().sum(dim=1, keepdim=True)
+        sample = inputs[:, :: self.step]
+        logits = torch.cat([near, sample.double()], dim=1) @ tables["prototypes"].double().T
+        own = NEW_LOGIT * sample / sample.square().sum(dim=1, keepdim=True)
         return {"logits": logits.float(), "prototype": torch.cat([0 * near.float(), own], dim=1)}
 
     def forward(self, features: Tensor, images: Tensor) -> Tensor:

@@ -9,10 +9,9 @@ import pandas as pd
 from scipy.stats import binomtest
 
 from whosthat.data.shards import MANIFEST
-from whosthat.errors import WhosthatError
+from whosthat.errors import WhosthatError, listed
 from whosthat.metrics import paired_interval
 from whosthat.pipeline.versions import Version
-from whosthat.report.output import listed
 from whosthat.storage import read_json
 from whosthat.workspace import Workspace
 

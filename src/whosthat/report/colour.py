@@ -12,9 +12,10 @@ from matplotlib.ticker import PercentFormatter
 
 from whosthat.config.data import UNSEEN
 from whosthat.config.params import ColourParams
+from whosthat.errors import listed
 from whosthat.imaging.preprocess import bounded
+from whosthat.metrics import macro_accuracy
 from whosthat.records import read_scores
-from whosthat.report.output import listed
 from whosthat.report.page import embedded_image
 from whosthat.report.results import (
     ReportData,
@@ -40,6 +41,7 @@ class ColourData(ReportData):
             read_table(workspace, name)
             for name in ("averages", "classes", "calibration", "left_out")
         )
+        self._scores = {run: read_scores(workspace, run) for run in self.runs}
 
     def winners(self, table: pd.DataFrame) -> pd.DataFrame:
         """The rows of the winner on the honest test."""
@@ -47,6 +49,25 @@ class ColourData(ReportData):
 
     def _picture(self, row: int) -> str:
         return embedded_image(bounded(self.dataset.picture(row), THUMBNAIL), "jpeg")
+
+    def suspects(self, count: int) -> tuple[str, list[dict[str, Any]]] | str:
+        """Those of the best run that could look for any, after its name. Or else why none could."""
+        found = {run: scores["suspect_labels"] for run, scores in self._scores.items()}
+        for run, suspects in found.items():
+            if not isinstance(suspects, str):
+                rows = pd.Index(self.dataset.images["id"]).get_indexer(
+                    [s["path"] for s in suspects]
+                )
+                pictures = [*map(self._picture, rows[:count]), *[None] * len(rows[count:])]
+                return run, [s | {"picture": p} for s, p in zip(suspects, pictures, strict=True)]
+        return found[self.winner]
+
+    def without_same_objects(self) -> dict[str, Any]:
+        test = self.predictions[self.winner].query("not leaked")
+        rest = test[~test["same_object"]]
+        hits = (rest["guess_1"] == rest["label"]).to_numpy()
+        score = macro_accuracy(hits, rest["label"].to_numpy()) if len(rest) else None
+        return {"near": len(test) - len(rest), "images": len(rest), "macro_top1": score}
 
     def worst_mistakes(self, count: int) -> list[dict[str, Any]]:
         """The most confident ones, each beside the training pictures that look most like it."""
@@ -122,6 +143,8 @@ def render_colour(workspace: Workspace, params: ColourParams) -> str:
         by_class=data.winners(data.classes).sort_values("f1", kind="stable"),
         pairs=mistakes.sort_values("images", ascending=False, kind="stable").head(10),
         worst=data.worst_mistakes(params.report.examples),
+        suspects=data.suspects(2 * params.report.examples),
+        apart=data.without_same_objects(),
         confusion_chart=confusion_chart(data),
         calibration_chart=calibration_chart(data),
     )

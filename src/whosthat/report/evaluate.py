@@ -19,11 +19,11 @@ from whosthat.data.labels import labelled_folder
 from whosthat.data.shards import Shards
 from whosthat.data.species import plain_name
 from whosthat.deploy.predictor import Answer, OnnxClassifier
-from whosthat.errors import WhosthatError
+from whosthat.errors import WhosthatError, listed
 from whosthat.identify import Identifier
 from whosthat.imaging.preprocess import picture_of
 from whosthat.metrics import group_interval, macro_accuracy, wilson
-from whosthat.report.output import listed, page_path, print_notes, write_page
+from whosthat.report.output import page_path, print_notes, write_page
 from whosthat.report.page import embedded_image, render
 from whosthat.system import track
 from whosthat.workspace import Workspace, pipeline_roots

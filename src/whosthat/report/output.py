@@ -1,4 +1,4 @@
-"""What the commands that examine a user's folder share: where their page goes, and their lists."""
+"""What the commands that examine a user's folder share: where their page and their notes go."""
 
 import re
 import sys
@@ -7,8 +7,6 @@ from pathlib import Path
 
 from whosthat.errors import WhosthatError, printable
 from whosthat.storage import atomic_write
-
-LINES_SHOWN = 10
 
 
 def _is_own_page(path: Path, kind: str) -> bool:
@@ -39,12 +37,6 @@ def page_path(folder: Path, wanted: Path | None, kind: str) -> Path:
 def write_page(page: Path, html: str) -> None:
     with atomic_write(page) as (draft,):
         draft.write_text(html, encoding="utf-8", errors="backslashreplace")
-
-
-def listed(heading: str, lines: list[str]) -> list[str]:
-    shown = [printable(line) for line in lines[:LINES_SHOWN]]
-    more = [f"and {len(lines) - LINES_SHOWN:,} more"] if lines[LINES_SHOWN:] else []
-    return [f"{heading}: {len(lines):,}", *(f"  {line}" for line in shown + more)]
 
 
 def print_notes(notes: list[str]) -> None:

@@ -329,6 +329,7 @@ stages:
   colour-duplicates:
     cmd: ${stage} colour-duplicates
     deps: [.fingerprints/colour-duplicates, data/colour/pictures]
+    params: [colour.pictures]
     outs: [data/colour/duplicates]
 
   colour-split:
