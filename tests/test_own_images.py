@@ -15,6 +15,7 @@ from support.project import REPOSITORY, Project, stages_run
 
 from whosthat.config.params import load_params
 from whosthat.data.dataset import Dataset
+from whosthat.pipeline import project as starting
 
 
 def sides_in(project):
@@ -138,3 +139,17 @@ def test_the_images_may_lie_in_a_folder_called_inputs(tmp_path):
     assert "Kept 4 pictures" in project.run("dvc", "repro", "colour-pictures")
     assert state_of(images) == before
     assert load_params(project.workspace.params).project.name == "mes-oiseaux"
+
+
+def test_a_second_backbone_is_tried_on_few_pictures_and_on_tiny_ones(tmp_path, monkeypatch):
+    def runs(name):
+        starting.start_project(tmp_path / name, tmp_path / "in")
+        return list(load_params(tmp_path / name / "params.yaml").colour.train)
+
+    images = class_folders(tmp_path / "in", {"red": "a", "blue": "b"}, 2)
+    assert runs("few") == ["convnext", "dinov2"]
+    monkeypatch.setattr(starting, "FEW_PICTURES", 3)
+    assert runs("many") == ["dinov2"]
+    for file in images.glob("*/*"):
+        Image.open(file).resize((32, 32)).save(file)
+    assert runs("tiny") == ["convnext", "dinov2"]

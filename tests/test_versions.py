@@ -8,7 +8,7 @@ import pytest
 from support.photos import class_folders, photo, save, state_of
 from support.project import Project
 
-from whosthat.audit import groups, matching
+from whosthat.audit import matching
 from whosthat.config.data import LabelSettings
 from whosthat.config.params import load_params
 from whosthat.data import originals, pictures
@@ -62,7 +62,7 @@ def test_a_delivery_leaves_the_old_shards_alone_and_works_on_the_new_alone(
     calls = []
     for module, name in [
         (pictures, "picture_of"),
-        (groups, "signature_of"),
+        (stage, "signature_of"),
         (matching, "are_copies"),
     ]:
         original = getattr(module, name)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import precision_recall_fscore_support
 
 from whosthat.config.results import EvaluateSettings
 from whosthat.metrics import bootstrap_interval, group_interval, macro_accuracy
@@ -57,6 +56,8 @@ def confused_pairs(predictions: pd.DataFrame, count: int) -> pd.DataFrame:
 
 def class_scores(test: pd.DataFrame) -> pd.DataFrame:
     """A row for each class that the test holds. One that is never guessed has precision 0."""
+    from sklearn.metrics import precision_recall_fscore_support  # `evaluate` is spared its import
+
     labels = sorted(set(test["label"]))
     columns = precision_recall_fscore_support(
         test["label"], test["guess_1"], labels=labels, zero_division=0

@@ -6,8 +6,10 @@ import re
 import shutil
 import unicodedata
 import uuid
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import dvc  # noqa: F401 - a project is of no use without it, so its absence is told first
@@ -15,8 +17,10 @@ import dvc  # noqa: F401 - a project is of no use without it, so its absence is 
 from whosthat.config.data import BY_DEFAULT, RAW, LabelSettings
 from whosthat.config.params import Project, load_params, read_yaml
 from whosthat.config.training import Recipe, is_backbone
+from whosthat.data.folders import read_file
 from whosthat.data.labels import Labels, labelled_folder
-from whosthat.errors import WhosthatError, printable
+from whosthat.errors import UnreadableImage, WhosthatError, printable
+from whosthat.imaging.preprocess import picture_of
 from whosthat.pipeline.definition import (
     back_up,
     definition,
@@ -29,6 +33,7 @@ from whosthat.storage import atomic_write, remove_files
 from whosthat.workspace import STARTER, Workspace
 
 WRITTEN = ["data/colour", "models", "results", "mlruns", ".fingerprints", "dvc.yaml", "dvc.lock"]
+FEW_PICTURES, TINY_SIDE = 1000, 96
 PROJECT = re.compile(r"^project: .*$", re.MULTILINE)
 
 
@@ -74,7 +79,16 @@ def start_pokemon(folder: Path) -> None:
     _create(folder, files, [*WRITTEN, "data"])
 
 
-def _files(root: Path, source: Path, settings: LabelSettings) -> dict[str, str]:
+def _convnext_earns_its_time(files: list[Path]) -> bool:
+    """It doubles the encoding. That buys points on tiny pictures, and costs little on a few."""
+    sides = []
+    for file in files[:: 1 + len(files) // 15]:
+        with suppress(UnreadableImage):
+            sides.append(max(picture_of(read_file(file)).size))
+    return len(files) <= FEW_PICTURES or median(sides or [0]) <= TINY_SIDE
+
+
+def _files(root: Path, source: Path, settings: LabelSettings, both: bool) -> dict[str, str]:
     def relative(path: Path) -> str:
         return Path(os.path.relpath(path, root)).as_posix()
 
@@ -85,34 +99,38 @@ def _files(root: Path, source: Path, settings: LabelSettings) -> dict[str, str]:
     # As JSON, any name is a YAML string.
     lines = (f"{key}: {json.dumps(value, ensure_ascii=False)}" for key, value in keys.items())
     own_images = "" if images.startswith("..") else f"/{images}/\n"
+    params = _starter("params.yaml").replace("# convnext:", "convnext:" if both else "# convnext:")
     return {
-        "params.yaml": _starter("params.yaml").replace("images: IMAGES", "\n    ".join(lines)),
+        "params.yaml": params.replace("images: IMAGES", "\n    ".join(lines)),
         "README.md": _starter("README.md"),
         ".gitignore": _starter("gitignore") + own_images,
         "exclude.txt": "# Images to leave out. A line is a file, a folder, or a pattern with *.\n",
     }
 
 
-def _labels_in(images: Path, settings: LabelSettings) -> Labels:
-    _, labels = labelled_folder(images, settings)
+def _labels_in(images: Path, settings: LabelSettings) -> tuple[dict[str, Path], Labels]:
+    files, labels = labelled_folder(images, settings)
     if len(labels.classes) < 2:
         reasons = (f"\n  {printable(name)}: {why}" for name, why in labels.unlabelled.items())
         raise WhosthatError(
             f"{images} needs two or more classes: a folder of images for each, alone or inside "
             f"train, val and test folders, or a table of labels.{''.join(islice(reasons, 3))}"
         )
-    return labels
+    return files, labels
 
 
 def start_project(folder: Path, images: Path, settings: LabelSettings = BY_DEFAULT) -> Labels:
-    labels, root, source = _labels_in(images, settings), folder.resolve(), images.resolve()
+    (files, labels), root, source = _labels_in(images, settings), folder.resolve(), images.resolve()
     for written in (root / name for name in WRITTEN):
         if written.is_relative_to(source) or source.is_relative_to(written):
             raise WhosthatError(
                 f"the project would write to {written}, but {images} must only be read. "
                 "Choose a folder beside it."
             )
-    _create(folder, _files(root, source, settings), WRITTEN)
+    both = _convnext_earns_its_time(
+        [files[name] for name in files if name not in labels.unlabelled]
+    )
+    _create(folder, _files(root, source, settings, both), WRITTEN)
     return labels
 
 

@@ -26,6 +26,7 @@ from whosthat.storage import (
     own_document,
     read_document,
     read_json,
+    sha256_of,
     verify,
     write_json,
 )
@@ -142,8 +143,9 @@ def _enter_release(workspace: Workspace, summary: Path) -> Entry | None:
     entry, model = _entry(workspace, released["record"]), workspace.root / released["file"]
     if not (entry.folder.exists() and model.exists()):
         return None
-    verify(model, released["sha256"])
-    _copy(model, entry.folder / ONNX)
+    if not (entry.onnx and sha256_of(entry.onnx) == released["sha256"]):
+        verify(model, released["sha256"])
+        _copy(model, entry.folder / ONNX)
     return entry
 
 

@@ -13,10 +13,10 @@ colour:
     # When your train, val and test folders share a picture: `stop`, or `repair` the split.
     leaks: stop
 
-  # Each entry is a run. The best on validation data is released. To spend more time, add a line:
-  #   siglip2: {model: google/siglip2-base-patch16-224, kernel: true, cpu_bfloat16: true}
+  # Each entry is a run, and the best on validation data is released. To spend more, remove a #.
   train:
-    convnext: {model: timm/convnext_tiny.fb_in22k, size: 96, kernel: true, cpu_bfloat16: true}
+    # siglip2: {model: google/siglip2-base-patch16-224, kernel: true, cpu_bfloat16: true}
+    # convnext: {model: timm/convnext_tiny.fb_in22k, size: 128, kernel: true, cpu_bfloat16: true}
     dinov2:
       model: dinov2
       pretrained: true
