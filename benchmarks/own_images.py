@@ -96,9 +96,9 @@ def delivery(folder, source, is_release):
     images, env = shutil.copytree(source, folder / "images", copy_function=shutil.copyfile), None
     subprocess.run(["chmod", "-R", "u+w", images], check=True)
     if is_release:
-        archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=HERE.parent)
-        subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-        env = os.environ | {"PYTHONPATH": str(folder / "src")}
+        archive = subprocess.check_output(["git", "archive", RELEASE], cwd=HERE.parent)
+        subprocess.run(["tar", "-x", "--one-top-level=code"], input=archive, cwd=folder, check=True)
+        env = os.environ | {"PYTHONPATH": str(folder / "code/src")}
     files = sorted(images.glob("*/*"))
     late = {file: file.read_bytes() for file in files[:: len(files) // 20][:20]}
     for file in late:
