@@ -5,14 +5,16 @@ import shutil
 
 import pandas as pd
 import pytest
+from PIL import Image
 from support.photos import class_folders, photo, save, state_of
 from support.project import Project
 
-from whosthat.audit import matching
+from whosthat.audit import groups, matching
+from whosthat.audit import stage as duplicates
 from whosthat.config.data import LabelSettings
 from whosthat.config.params import load_params
 from whosthat.data import originals, pictures
-from whosthat.data.dataset import Dataset
+from whosthat.data.dataset import SPLITS, Dataset
 from whosthat.data.gate import require_passed
 from whosthat.data.picture_split import read_groups
 from whosthat.data.shards import Shards, update_shards
@@ -62,22 +64,23 @@ def test_a_delivery_leaves_the_old_shards_alone_and_works_on_the_new_alone(
     calls = []
     for module, name in [
         (pictures, "picture_of"),
-        (stage, "signature_of"),
-        (matching, "are_copies"),
+        (duplicates, "signature_of"),
+        (matching, "compare"),
     ]:
         original = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *a, f=original, n=name: calls.append(n) or f(*a))
         monkeypatch.setattr(module, "parallel_map", map, raising=False)
+    monkeypatch.setattr(groups, "parallel_map", map)
     before = state_of(images)
     reproduce(mine, "pictures", "duplicates")
     assert state_of(images) == before
     assert len(shards) == 2 and all(path.read_bytes() == old for path, old in shards.items())
-    assert calls[:2] == ["picture_of", "signature_of"] and set(calls[2:]) == {"are_copies"}
+    assert calls[:2] == ["picture_of", "signature_of"] and set(calls[2:]) == {"compare"}
 
     start_project(tmp_path / "cold", images)
-    compared = calls.count("are_copies")
+    compared = calls.count("compare")
     reproduce(cold := Project(tmp_path / "cold"), "pictures", "duplicates")
-    assert calls.count("are_copies") > 2 * compared
+    assert calls.count("compare") > 2 * compared
     warm, fresh = (
         pd.read_parquet(p / "data/colour/duplicates/groups.parquet") for p in (mine, cold)
     )
@@ -212,3 +215,22 @@ def test_a_diff_goes_by_content_and_judges_both_models_by_the_newer_labels():
 def test_a_test_without_most_classes_gives_no_headline(classes, images, has_headline, words):
     found, caveat = caveats_of({"classes": 6, "test": {"classes": classes, "images": images}})
     assert (found, bool(caveat)) == (has_headline, bool(words)) and words in caveat
+
+
+def test_copies_that_are_newly_found_move_toward_training_and_are_listed(images, tmp_path, capsys):
+    for seed in range(6):
+        save(Image.open(images / f"a/{seed}.jpg").rotate(90), images / f"a/turned {seed}.png")
+    start_project(tmp_path / "p", images, LabelSettings(copies="exact"))
+    reproduce(project := Project(tmp_path / "p"), "pictures", "duplicates", "split")
+    before = Dataset(project.workspace.colour(False)).images.set_index("id")["split"]
+    with project.editing_params() as params:
+        params["colour"]["pictures"]["copies"] = "near"
+    class_folders(images, {"red": "a"}, 4, first_seed=70)  # for the splits that are emptied
+    reproduce(project, "pictures", "duplicates", "split")
+    after = Dataset(project.workspace.colour(False)).images.set_index("id")["split"][before.index]
+    moved, output = before.index[before != after], capsys.readouterr().out
+    assert len(moved) and all(
+        f"{name}: {before[name]} to {after[name]}" in output for name in moved
+    )
+    assert (after[moved].map(SPLITS.index) < before[moved].map(SPLITS.index)).all()
+    assert all(after[f"a/{seed}.jpg"] == after[f"a/turned {seed}.png"] for seed in range(6))

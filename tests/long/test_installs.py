@@ -6,6 +6,7 @@ import sysconfig
 
 import pytest
 from ruamel.yaml import YAML
+from support.photos import photo, save
 from support.project import REPOSITORY, Project, stages_run
 from support.sprites import svg
 from support.tiny_vlms import save_tiny, small_section
@@ -32,7 +33,23 @@ def test_the_base_install_from_a_wheel_is_small_and_identifies(finished, tmp_pat
     model = finished / "models/silhouette.onnx"
     assert "Charmander" in shell.run(whosthat, "identify", "a.svg", "--model", model)
     assert '".[pipeline]"' in shell.fail(whosthat, "init", "new")
+    assert '".[audit]"' in shell.fail(whosthat, "audit", ".")
     assert '".[web]"' in shell.fail(whosthat, "serve")
+
+
+def test_the_audit_extra_is_small_and_says_what_it_skips(tmp_path):
+    shell = Project(tmp_path)
+    whosthat = installed(shell, f"{REPOSITORY}[audit]") / "whosthat"
+    megabytes = int(shell.run("du", "-sk", "env").split()[0]) * 1024 // 10**6
+    print(f"The audit extra takes {megabytes} MB.")
+    assert megabytes < 650 and not list(tmp_path.glob("env/lib/*/site-packages/torch"))
+    for name, turn in {"train/a.png": 0, "test/b.png": 90}.items():
+        save(photo(0).rotate(turn), tmp_path / "in" / name)
+    (tmp_path / "in/labels.csv").write_text("file,label\na.png,cat\nb.png,dog\n")
+    output = shell.fail(whosthat, "audit", "in")
+    assert (
+        "test/b.png  =  train/a.png" in output and "suspect_labels: it needs a backbone" in output
+    )
 
 
 def test_init_from_a_git_url_runs_every_stage_of_the_default_pipeline(params, tmp_path):

@@ -43,7 +43,7 @@ def opened(workspace, names):
     for name in names:
         run = Run.load(workspace, workspace.run(name))
         found = predict_tests(run.model, run.dataset, run.card)[""]
-        recorded = read_predictions(workspace, name).drop(columns="nearest", errors="ignore")
+        recorded = read_predictions(workspace, name)[list(found)]
         pd.testing.assert_frame_equal(found.reset_index(drop=True), recorded, atol=1e-4)
         weights[name] = run.model.state_dict()
     return weights
