@@ -18,7 +18,7 @@ vars:
   # DVC loops over these when params.yaml leaves them out or has `{}`. A bare `colour:` stops it.
   - trials: {splits: {}, train: {}, enrol: {}, tables: {}}
   - colour: {train: {}}
-  - vlm: {own: {}, silhouettes: {}}
+  - vlm: {own: {}, silhouettes: {}, taught: {adapters: {}, circuit: {}}}
 
 plots:
   - Validation accuracy:
@@ -222,10 +222,7 @@ stages:
       - results/int8.csv
       - results/vlm.json
       - results/vlm
-      - data/vlm/vectors
-      - data/vlm/retrieval
-      - data/vlm/naming
-      - data/vlm/steering
+      - data/vlm
     params: [report, vlm.gallery, vlm.own, vlm.retrieval.reported]
     outs:
       - results/report.html: {persist: true}
@@ -480,7 +477,10 @@ stages:
 
   vlm-vectors:
     cmd: ${stage} vlm-vectors
-    deps: [.fingerprints/vlm-vectors, data/raw]
+    deps:
+      - .fingerprints/vlm-vectors
+      - data/raw
+      - ${root}/data/species.csv
     params: [vlm.model, vlm.gallery]
     outs: [data/vlm/vectors/species]
 
@@ -520,7 +520,10 @@ stages:
 
   vlm-likelihood:
     cmd: ${stage} vlm-likelihood
-    deps: [.fingerprints/vlm-likelihood, data/raw]
+    deps:
+      - .fingerprints/vlm-likelihood
+      - data/raw
+      - ${root}/data/species.csv
     params: [vlm.model, vlm.gallery, vlm.likelihood]
     outs: [data/vlm/likelihood]
 
@@ -556,20 +559,55 @@ stages:
       outs:
         - results/predictions/${key}.parquet
 
+  vlm-teach:
+    foreach: ${vlm.taught.adapters}
+    do:
+      cmd: ${stage} vlm-teach
+      deps: [.fingerprints/vlm-teach, data/raw]
+      params:
+        - vlm.taught.model
+        - vlm.taught.gallery
+        - vlm.taught.adapters.${key}
+      outs:
+        - data/vlm/adapters/${key}
+
+  vlm-study:
+    foreach: ${vlm.taught.adapters}
+    do:
+      cmd: ${stage} vlm-study
+      deps:
+        - .fingerprints/vlm-study
+        - data/raw
+        - data/vlm/adapters/${key}
+        - ${root}/data/species.csv
+      params:
+        [vlm.taught.model, vlm.taught.gallery, vlm.taught.retrieval, vlm.taught.naming,
+         vlm.taught.likelihood, vlm.taught.steering, vlm.taught.probes]
+      outs:
+        - data/vlm/studies/${key}
+
+  vlm-circuit:
+    foreach: ${vlm.taught.circuit}
+    do:
+      cmd: ${stage} vlm-circuit
+      deps:
+        - .fingerprints/vlm-circuit
+        - data/raw
+        - data/vlm/adapters/${key}
+      params:
+        - vlm.taught.model
+        - vlm.taught.gallery
+        - vlm.taught.circuit.${key}
+      outs:
+        - data/vlm/circuits/${key}
+
   vlm-summary:
     cmd: ${stage} vlm-summary
     deps:
       - .fingerprints/vlm-summary
-      - data/vlm/vectors/species
-      - data/vlm/retrieval
-      - data/vlm/naming
-      - data/vlm/likelihood
-      - data/vlm/steering
-      - data/vlm/probes
+      - data/vlm
       - ${root}/data/species.csv
-    params:
-      [vlm.model, vlm.gallery, vlm.retrieval, vlm.naming, vlm.likelihood, vlm.steering,
-       vlm.probes, vlm.summary]
+    params: [vlm]
     outs:
       - models/vlm: {persist: true}
       - results/vlm: {cache: false, persist: true}

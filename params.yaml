@@ -193,14 +193,15 @@ colour:
 # Inside a vision-language model. Its stages are named vlm-*; `whosthat run vlm` is the full study.
 vlm:
   model:
-    name: HuggingFaceTB/SmolVLM2-500M-Video-Instruct
-    size: 256
+    name: google/siglip2-base-patch16-224
+    size: 224
   gallery: {species: 151, high: dream-world, low: animated-front}
   # Pictures of your own for the report, as in {my-cat: ../photos/cat}
   own: {}
   retrieval: {reported: 100}
-  naming: {species: 12, samples: 10, temperature: 0.7, tokens: 16, described: 1}
-  likelihood: {species: 8}
+  naming: {species: 151, samples: 10, temperature: 0.7, tokens: 16, described: 1}
+  likelihood: {species: 151}
+  # Only a model that writes text is steered, such as HuggingFaceTB/SmolVLM2-500M-Video-Instruct.
   steering: {species: 4, layers: [8, 16], strengths: [3], samples: 4, tokens: 10}
   probes: {ridge: 0.1}
   summary: {permutations: 2000}

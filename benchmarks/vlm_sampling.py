@@ -11,10 +11,13 @@ import torch
 
 from whosthat import system
 from whosthat.config.params import load_params
-from whosthat.vlm.features import answer
+from whosthat.config.vlm import ModelSettings
 from whosthat.vlm.gallery import Gallery
-from whosthat.vlm.model import NAMING, Vlm
+from whosthat.vlm.generative import Generative
+from whosthat.vlm.model import NAMING
 from whosthat.workspace import Workspace
+
+MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 
 
 def seconds(job):
@@ -39,16 +42,16 @@ def main(precision="auto"):
     system.keep_freed_memory()
     workspace = Workspace(Path.cwd())
     params = load_params(workspace.params).vlm
-    vlm = Vlm(params.model.model_copy(update={"precision": precision}))
+    vlm = Generative(ModelSettings(name=MODEL, size=256, precision=precision))
     gallery, settings = Gallery(workspace, params.gallery), params.naming
     names = gallery.names[: params.model.batch]
     pictures = gallery.pixels("high", names, params.model.size)
     vlm.stops.clear()
-    for side in (plain, lambda vlm, picture, once: answer(vlm, picture, ["warm-up"], once)):
+    for side in (plain, lambda vlm, picture, once: vlm.answer(picture, ["warm-up"], once)):
         side(vlm, pictures[:1], settings.model_copy(update={"samples": 1}))
     baseline = seconds(lambda: plain(vlm, pictures[:1], settings))
-    alone = seconds(lambda: answer(vlm, pictures[:1], names[:1], settings))
-    batched = seconds(lambda: answer(vlm, pictures, names, settings)) / len(names)
+    alone = seconds(lambda: vlm.answer(pictures[:1], names[:1], settings))
+    batched = seconds(lambda: vlm.answer(pictures, names, settings)) / len(names)
     print(f"{vlm.precision}, {torch.get_num_threads()} threads; seconds for a picture")
     print(f"plain generate: {baseline:.2f}")
     print(f"one picture at a time: {alone:.2f} ({alone / baseline:.1%})")

@@ -12,10 +12,11 @@ from whosthat.data.species import species_names
 from whosthat.vlm import naming
 from whosthat.vlm.confusion import confusion_rank, rank_table
 from whosthat.vlm.gallery import labelled
+from whosthat.vlm.geometry import neighbours
 from whosthat.vlm.parsing import NameParser
 from whosthat.vlm.probes import Probes
 from whosthat.vlm.retrieval import chosen, retrieval_by_layer
-from whosthat.vlm.space import Vectors, cosines, lookalikes, neighbours
+from whosthat.vlm.space import Vectors, cosines, lookalikes
 from whosthat.vlm.steering import Intervention, random_like
 
 NAMES = list(species_names(REPOSITORY / "data/species.csv").values())

@@ -157,9 +157,28 @@ def steer(
 ) -> None:
     """Answer a prompt with and without a species' vector. Defaults are the pipeline's choices."""
     limit_threads()
-    from whosthat.vlm.index import steer
+    from whosthat.vlm.commands import steer
 
     steer(species, prompt, prefill, tokens, (kind, layer, strength))
+
+
+@app.command()
+def trace(
+    image: Annotated[Path, typer.Argument(readable=False)],
+    against: Annotated[
+        str | None, typer.Option(help="The species to compare with.  [default: the runner-up]")
+    ] = None,
+    page: Annotated[
+        Path | None, typer.Option(help="Where the page goes.  [default: whosthat-trace.html]")
+    ] = None,
+) -> None:
+    """Draw where a picture becomes a name, inside a generative model."""
+    limit_threads()
+    from whosthat.report.circuit import write_trace
+    from whosthat.report.output import page_path
+    from whosthat.vlm import commands
+
+    write_trace(page_path(image, page, "Trace"), image.name, commands.trace(image, against))
 
 
 @app.command()

@@ -54,6 +54,9 @@ ENTRIES = {
     "vlm-steering": "vlm.steering:try_steering",
     "vlm-probes": "vlm.probes:probe_layers",
     "vlm-silhouettes": "vlm.silhouettes:predict_silhouettes",
+    "vlm-teach": "vlm.teaching:teach",
+    "vlm-study": "vlm.study:study_adapter",
+    "vlm-circuit": "vlm.circuit:trace_circuit",
     "vlm-summary": "vlm.summary:summarise",
 }
 
@@ -120,7 +123,7 @@ def run_stage(root: Workspace, params: Params, stage: str, *names: str) -> None:
     function = getattr(importlib.import_module(module_of(entry)), ENTRIES[entry].partition(":")[2])
     if len(names) != ("name" in inspect.signature(function).parameters):
         raise WhosthatError(f"run this stage through DVC, as in `dvc repro {stage}`.")
-    if entry not in ("train", "refit", "evaluate", "release", "vlm-summary"):
+    if entry not in ("train", "refit", "evaluate", "release", "vlm-teach", "vlm-summary"):
         function(workspace, section, *names)
         return
     from whosthat.tracking.sync import live_run, sync_if_possible

@@ -14,6 +14,7 @@ class Workspace:
     results: str = "results"
     models: str = "models"
     trial_split: str | None = None
+    adapter: str | None = None  # the one whose model the vlm stages study
 
     def trials(self) -> "Workspace":
         """Trials share the silhouettes and the noise, but have their own runs and results."""
@@ -44,6 +45,16 @@ class Workspace:
 
     def data(self, name: str) -> Path:
         return self._own("data") / name
+
+    def vlm(self, name: str) -> Path:
+        return self.data(f"vlm/studies/{self.adapter}/{name}" if self.adapter else f"vlm/{name}")
+
+    def with_adapter(self, name: str | None) -> "Workspace":
+        return replace(self, adapter=name)
+
+    @property
+    def adapter_folder(self) -> Path | None:
+        return self.data(f"vlm/adapters/{self.adapter}") if self.adapter else None
 
     @property
     def split(self) -> Path:

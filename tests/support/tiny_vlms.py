@@ -91,3 +91,16 @@ def small_section(model):
     section["naming"] |= {"tokens": 4}
     section["steering"] |= {"layers": [3], "strengths": [1, 2], "tokens": 3}
     return section | {"own": {"cat": "cat"}}
+
+
+def save_tiny_siglip(folder):
+    tokenizer, sizes = (
+        _tokenizer({"eos_token": "</s>"}),
+        {"hidden_size": 32, "intermediate_size": 64},
+    )
+    tokenizer.pad_token, sizes = "</s>", sizes | {"num_hidden_layers": 2, "num_attention_heads": 2}
+    text = {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": 0}
+    torch.manual_seed(0)
+    config = hf.SiglipConfig(text_config=sizes | text, vision_config=sizes | {"image_size": 64})
+    for part in (hf.SiglipModel(config), tokenizer, hf.SiglipImageProcessor()):
+        part.save_pretrained(folder)

@@ -32,9 +32,22 @@ def calibrated(logits: np.ndarray, temperature: float, widest_spread: float | No
     return odds / odds.sum(axis=1, keepdims=True)
 
 
+def _as_output(name: str) -> bytes:
+    """Protobuf merges what follows a message. This is `graph.output.name`, without `onnx`."""
+    message = name.encode()
+    for field_number in (1, 12, 7):
+        message = bytes([field_number << 3 | 2, len(message)]) + message
+    return message
+
+
 class OnnxModel:
-    def __init__(self, path: Path, threads: int | None = None, spins: bool = True) -> None:
-        """A thread that spins while it waits is quicker, but takes its core from other callers."""
+    def __init__(
+        self, path: Path, threads: int | None = None, spins: bool = True, inner: str = ""
+    ) -> None:
+        """A thread that spins while it waits is quicker, but takes its core from other callers.
+
+        `inner` names a tensor that becomes an output too.
+        """
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or core_count()
         options.add_session_config_entry("session.intra_op.allow_spinning", str(int(spins)))
@@ -42,7 +55,8 @@ class OnnxModel:
         if not path.is_file():
             raise WhosthatError(f"{path} is not a file.")
         try:
-            self._session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+            source = path.read_bytes() + _as_output(inner) if inner else path
+            self._session = onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
         except Exception as error:  # ONNX Runtime has no common exception
             raise WhosthatError(f"{path} is not an ONNX model, or is damaged.") from error
         entries = self._session.get_modelmeta().custom_metadata_map
@@ -50,7 +64,10 @@ class OnnxModel:
         check_stamp(path, "onnx", self.metadata)
 
     def logits(self, inputs: np.ndarray) -> np.ndarray:
-        return self._session.run([OUTPUT], {INPUT: inputs})[0]
+        return self.run(OUTPUT, inputs)
+
+    def run(self, output: str, inputs: np.ndarray) -> np.ndarray:
+        return self._session.run([output], {INPUT: inputs})[0]
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ class InBfloat16(nn.Module):
         self._converted = cache(lambda: copy.deepcopy(encoder).bfloat16())
 
     def forward(self, images: Tensor) -> Tensor:
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast(images.device.type, torch.bfloat16):
             return (self._converted() if self.frozen else self.encoder)(images).float()
 
 

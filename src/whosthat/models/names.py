@@ -26,6 +26,11 @@ NEW_PICTURE = 0.4  # the weight of an enrolled class's picture, which has no nam
 TextEncoder = Callable[[list[str]], Tensor]
 
 
+def name_vectors(labels: list[str], prompts: list[str], encode: TextEncoder) -> Tensor:
+    captions = [[prompt.replace("{}", label).lower() for label in labels] for prompt in prompts]
+    return functional.normalize(torch.stack([*map(encode, captions)]).sum(0))
+
+
 class NamesHead(Head):
     centre: Tensor
     whitening: Tensor
@@ -42,9 +47,7 @@ class NamesHead(Head):
         self.register_buffer("prototypes", torch.zeros(classes, 2 * width))
 
     def learn_names(self, labels: list[str], prompts: list[str], encode: TextEncoder) -> None:
-        captions = [[prompt.replace("{}", label).lower() for label in labels] for prompt in prompts]
-        names = functional.normalize(torch.stack([*map(encode, captions)]).sum(0))
-        self.prototypes[:, : len(self.centre)] = names
+        self.prototypes[:, : len(self.centre)] = names = name_vectors(labels, prompts, encode)
         self.any_name.copy_(names.mean(0))
         self.negatives.copy_(encode(NEGATIVES))
 
@@ -85,7 +88,7 @@ class NamesHead(Head):
         rival = (unit @ self.negatives.T).amax(dim=1, keepdim=True).clamp(min=MATCH)
         logits = SCALE * (torch.cat([unit, whitened], dim=1) @ tables["prototypes"].T - rival)
         prototype = torch.cat([self.any_name.expand_as(unit), NEW_PICTURE * whitened], dim=1)
-        return {"logits": logits, "prototype": prototype}
+        return {"logits": logits, "prototype": prototype, "image_embedding": features.clone()}
 
     def forward(self, features: Tensor, images: Tensor) -> Tensor:
         return self.outputs(features, images, self.tables())["logits"]

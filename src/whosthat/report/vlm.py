@@ -6,12 +6,14 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from PIL import Image
 
-from whosthat.config.vlm import VlmParams
+from whosthat.config.vlm import Study, VlmParams
+from whosthat.report.circuit import components_chart, faithfulness_chart, flow_chart
 from whosthat.report.page import embedded_image, render
 from whosthat.report.results import as_accuracy, finish, panels_of, read_table
 from whosthat.storage import Bundle, read_json
 from whosthat.vlm.gallery import Gallery, drawn, labelled
-from whosthat.vlm.space import Vectors, lookalikes, principal_plane
+from whosthat.vlm.geometry import principal_plane
+from whosthat.vlm.space import Vectors, lookalikes
 from whosthat.workspace import Workspace
 
 EXAMPLES, IMAGE_SIZE = 6, 96
@@ -24,22 +26,26 @@ def as_image(pixels: np.ndarray) -> str:
 
 
 class VlmData:
-    def __init__(self, workspace: Workspace, params: VlmParams) -> None:
-        gallery, own = params.gallery, params.own
-        self.figures = read_json(workspace.result("vlm.json"))
+    def __init__(self, workspace: Workspace, params: Study) -> None:
+        gallery, own, self.adapter = params.gallery, getattr(params, "own", {}), workspace.adapter
+        figures, prefix = (
+            read_json(workspace.result("vlm.json")),
+            f"{self.adapter}_" * bool(self.adapter),
+        )
+        self.figures = figures[self.adapter] if self.adapter else figures
         self.layer: int = self.figures["layer"]
         self.layers, self.neighbours, self.confusion, self.descriptions = (
-            read_table(workspace, f"vlm/{name}")
+            read_table(workspace, f"vlm/{prefix}{name}")
             for name in ("layers", "neighbours", "confusion", "descriptions")
         )
-        self.curves = Bundle(workspace.data("vlm/retrieval")).table("curves")
-        self.answers = Bundle(workspace.data("vlm/naming")).table("answers")
-        self.trials = Bundle(workspace.data("vlm/steering"))
-        self.vectors = Vectors.read(workspace.data("vlm/vectors/species"))
+        self.curves = Bundle(workspace.vlm("retrieval")).table("curves")
+        self.answers = Bundle(workspace.vlm("naming")).table("answers")
+        self.trials = Bundle(workspace.vlm("steering"))
+        self.vectors = Vectors.read(workspace.vlm("vectors/species"))
         self.own = {name: Bundle(workspace.data(f"vlm/vectors/own-{name}")) for name in own}
         self.gallery, self.animals = Gallery(workspace, gallery), labelled("animal")
         self.subsets = pd.DataFrame()
-        if params.silhouettes:
+        if getattr(params, "silhouettes", None):
             board = read_table(workspace, "leaderboard")
             self.subsets = board[board["test"].isin(board.loc[board["model"] == "vlm", "test"])]
         names = self.vectors.names
@@ -129,7 +135,11 @@ def pca_chart(data: VlmData, layers: list[int]) -> str:
 
 def confusion_chart(data: VlmData) -> str:
     sources, count = data.figures["confusion_rank"], len(data.vectors.names)
-    figure, panels = panels_of(len(sources), 3)
+    if not (sources := [key for key, spaces in sources.items() if spaces["raw"]["pairs"]]):
+        return ""
+    figure, (*panels, layers) = panels_of(len(sources) + 1, 3)
+    layers.plot(data.layers["layer"], data.layers["rank/confusion"], ".-")
+    layers.set(title="All wrong guesses", xlabel="Layer", ylabel="Median rank", ylim=(0, None))
     for panel, source in zip(panels, sources, strict=True):
         own = data.confusion[data.confusion["source"] == source]
         for space in ("standardised", "raw"):
@@ -156,7 +166,7 @@ def probes_chart(data: VlmData) -> str:
     return finish(figure, accuracies)
 
 
-def render_section(workspace: Workspace, params: VlmParams) -> str:
+def _study(workspace: Workspace, params: Study) -> str:
     data = VlmData(workspace, params)
     last = data.vectors.layers[-1]
     layers = sorted({1, data.layer, last * 3 // 4, last})  # the study shows 1 and 24 of 32
@@ -175,3 +185,53 @@ def render_section(workspace: Workspace, params: VlmParams) -> str:
         confusion_chart=confusion_chart(data),
         probes_chart=probes_chart(data),
     )
+
+
+def exposure_chart(levels: pd.DataFrame) -> str:
+    figure, (shares, given) = panels_of(2)
+    table = levels.set_index("exposure").rename(index={0: "untaught"})
+    table[["named", "seen"]].plot.bar(ax=shares, legend=False, rot=0)
+    table["given_to_others"].plot.bar(
+        ax=given, rot=0, color="C3", title="Times that a name is given to others"
+    )
+    as_accuracy(shares, "Species in the unseen style")
+    return finish(figure, shares)
+
+
+def teaching_chart(history: pd.DataFrame) -> str:
+    curves = history.set_index("step")
+    figure, panels = panels_of(len(curves.columns))
+    for panel, name in zip(panels, curves, strict=True):
+        curves[name].plot(ax=panel, style=".-", title=name, label="_")
+    return finish(figure, panels[0])
+
+
+def render_section(workspace: Workspace, params: VlmParams) -> str:
+    if not (taught := params.taught):
+        return _study(workspace, params)
+    figures, history = (
+        read_json(workspace.result("vlm.json")),
+        Bundle(workspace.data("vlm/adapters/taught")).facts["history"],
+    )
+    charts = {"exposure": exposure_chart(read_table(workspace, "vlm/taught_exposure"))}
+    charts["teaching"] = teaching_chart(pd.DataFrame(history)) if history else ""
+    top = pd.DataFrame()
+    if taught.circuit:
+        parts, curve, flow = (
+            read_table(workspace, f"vlm/circuit_{n}")
+            for n in ("components", "faithfulness", "flow")
+        )
+        charts |= {"flow": flow_chart(flow), "faithfulness": faithfulness_chart(curve)}
+        charts |= {
+            key: components_chart(parts, key) for key in ("attribution", "confined") if key in parts
+        }
+        top = parts[parts["patched_alone"] != ""].sort_values("attribution", ascending=False)
+    studies = {name: _study(workspace.with_adapter(name), taught) for name in taught.adapters}
+    values = {
+        "figures": figures,
+        "settings": taught,
+        "charts": charts,
+        "top": top,
+        "studies": studies,
+    }
+    return _study(workspace, params) + render("vlm_taught.html", **values)

@@ -190,15 +190,18 @@ def prune(delivered: list[Entry], in_use: list[Entry]) -> None:
 
 
 def collect_studies(workspace: Workspace) -> list[Entry]:
-    """Enter the workspace's study of a vision-language model, and return all that there are."""
-    folder, record = workspace.state / "probing" / workspace.pipeline, workspace.model("vlm")
-    if (record / INDEX).exists():
+    """Enter the study of a vision-language model and its adapters. Returns all that there are."""
+    folder, adapters = (
+        workspace.state / "probing" / workspace.pipeline,
+        workspace.data("vlm/adapters"),
+    )
+    for index in [*adapters.glob(f"[!.]*/{INDEX}"), *workspace.model("vlm").glob(INDEX)]:
         with skipping_damage():
-            bundle = Bundle(record)
+            bundle = Bundle(index.parent)
             if not (folder / bundle.facts["digest"]).exists():
                 with atomic_write(folder / bundle.facts["digest"]) as (draft,):
                     draft.mkdir()
-                    for file in (record / INDEX, *map(bundle.file, bundle.facts["files"])):
+                    for file in (index, *map(bundle.file, bundle.facts["files"])):
                         shutil.copyfile(file, draft / file.name)
                     write_json(draft / ORIGIN, origin_of(workspace))
     return [Entry(entry) for entry in sorted(folder.glob("[!.]*"))]

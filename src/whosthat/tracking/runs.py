@@ -109,23 +109,28 @@ def log_history(store: Store, run_id: str, history: list[dict[str, float]]) -> N
 
 
 def _study_metrics(bundle: Bundle, time: int) -> list[Metric]:
-    figures: dict[str, Any] = bundle.facts["figures"] | {"at_layer": None}
-    figures["naming"] = figures["naming"] | {
-        "only_for_others": None
-    }  # its keys are no metric names
-    flat = pd.json_normalize(figures, sep="/").select_dtypes(["number", "bool"]).iloc[0]
+    if "history" in bundle.facts:  # an adapter
+        return [
+            Metric(key, value, time, each["step"])
+            for each in bundle.facts["history"]
+            for key, value in each.items()
+        ]
+    figures = pd.json_normalize(bundle.facts["figures"], sep="/").select_dtypes(["number", "bool"])
+    # The first are among the curves, and the keys of the second are no metric names.
+    flat = figures.loc[0, ~figures.columns.str.contains("at_layer/|only_for_others/")]
     by_layer = bundle.table("layers").set_index("layer").stack()
     metrics = [Metric(key, float(value), time, 0) for key, value in flat.items()]
     return metrics + [Metric(f"by_layer/{k}", v, time, layer) for (layer, k), v in by_layer.items()]
 
 
 def deliver_study(store: Store, known: list[Run], entry: ledger.Entry) -> None:
-    """A study of a vision-language model is one run, with its layers as steps."""
+    """A study of a vision-language model is one run, with its layers as steps. So is an adapter."""
     if any(run.data.tags.get(RECORD) == entry.folder.name for run in known):
         return
     bundle, origin = Bundle(entry.folder), read_json(entry.folder / ledger.ORIGIN)
     files = [entry.folder / INDEX, *map(bundle.file, bundle.facts["files"])]
-    run_id = open_run(store, known, "vlm", bundle.facts["params"], entry.folder.name, origin, [])
+    title = "vlm-teach" if "history" in bundle.facts else "vlm"
+    run_id = open_run(store, known, title, bundle.facts["params"], entry.folder.name, origin, [])
     store.client.log_batch(run_id, _study_metrics(bundle, origin["time_ms"]))
     for file in files:
         store.client.log_artifact(run_id, str(file))

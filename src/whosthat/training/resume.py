@@ -80,4 +80,4 @@ class ResumeFile:
                     tensor.to(parameter.device) if key == "step" else torch.empty_like(parameter)
                 )
                 state[key] = blank.copy_(tensor)
-        return Progress(checks, history, selected_epoch, parts["selected"])
+        return Progress(checks, history, selected_epoch, parts.get("selected", {}))

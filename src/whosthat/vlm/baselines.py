@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from whosthat.config.training import Recipe
-from whosthat.config.vlm import VlmParams
+from whosthat.config.vlm import Study
 from whosthat.data.ood import unrelated_photos
 from whosthat.hardware import choose_device
 from whosthat.imaging.preprocess import to_input
@@ -17,7 +17,8 @@ from whosthat.models.backbone import describe_backbone
 from whosthat.models.encoding import CachedEncoder
 from whosthat.models.pretrained import backbone_classifier
 from whosthat.storage import write_bundle
-from whosthat.vlm.gallery import STYLES, Gallery, shown
+from whosthat.vlm.gallery import STYLES, Gallery
+from whosthat.vlm.space import shown
 from whosthat.workspace import Workspace
 
 PIXEL_SIZE, DEPTH = 32, 12
@@ -40,7 +41,7 @@ def baselines(workspace: Workspace) -> dict[str, tuple[int, Callable[[np.ndarray
     return {"pixels": (PIXEL_SIZE, _pixels), "dinov2": (spec.size, partial(_summaries, dinov2))}
 
 
-def store_baselines(workspace: Workspace, params: VlmParams) -> None:
+def store_baselines(workspace: Workspace, params: Study) -> None:
     """The same pictures as raw pixels, and as DINOv2 sees them."""
     gallery, parts = Gallery(workspace, params.gallery), dict[str, np.ndarray]()
     for name, (image_size, encode) in baselines(workspace).items():
@@ -49,4 +50,4 @@ def store_baselines(workspace: Workspace, params: VlmParams) -> None:
         }
         pictures["control"] = np.stack([shown(photo, image_size) for photo in unrelated_photos()])
         parts |= {f"{name}.{key}": encode(pixels) for key, pixels in pictures.items()}
-    write_bundle(workspace.data("vlm/baselines"), parts, **gallery.facts)
+    write_bundle(workspace.vlm("baselines"), parts, **gallery.facts)

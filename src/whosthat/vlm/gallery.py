@@ -1,25 +1,23 @@
 """The species that the model is shown: two pictures of each, and its model-labelled animal."""
 
 from collections.abc import Iterable
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from whosthat.config.vlm import GallerySettings
+from whosthat.config.vlm import GallerySettings, Teaching
 from whosthat.data.dataset import stable_hash
 from whosthat.data.shards import Shards
 from whosthat.errors import WhosthatError
-from whosthat.imaging.preprocess import picture_of, square_pixels
+from whosthat.imaging.decode import read_still
+from whosthat.imaging.silhouette import silhouette_of
+from whosthat.vlm.space import shown
 from whosthat.workspace import Workspace
 
-STYLES = ("high", "low")
-
-
-def shown(content: bytes, image_size: int) -> np.ndarray:
-    """Trimmed, so that margins do not tell the styles apart."""
-    return square_pixels(picture_of(content, 2 * image_size), image_size, trim=True)
+STYLES, SILHOUETTE = ("high", "low"), "silhouette"
 
 
 def drawn(names: Iterable[str], count: int, seed: int) -> list[str]:
@@ -27,8 +25,13 @@ def drawn(names: Iterable[str], count: int, seed: int) -> list[str]:
     return sorted(names, key=lambda name: stable_hash(seed, "subset", name))[:count]
 
 
+def exposures_of(names: list[str], settings: Teaching) -> dict[str, int]:
+    """For each species that is taught: how often it is shown, beside the others."""
+    return dict(zip(drawn(names, settings.species, settings.seed), cycle(settings.exposures)))
+
+
 class Gallery:
-    """Each species has a `high` picture. A few may lack the `low` one."""
+    """Each species has a `high` picture. A few may lack the `low` one, or another art style."""
 
     def __init__(self, workspace: Workspace, settings: GallerySettings) -> None:
         self._raw = Shards(workspace.data("raw"))
@@ -37,16 +40,26 @@ class Gallery:
         files = files.sort_values(["species", "variant", "id"]).drop_duplicates(
             ["species", "style"]
         )
-        self._rows: dict[str, dict[str, int]] = {}
-        for key, style in zip(STYLES, (settings.high, settings.low), strict=True):
-            if (own := files[files["style"] == style]).empty:
-                raise WhosthatError(
-                    f"vlm.gallery.{key}: no image has the style `{style}`; "
-                    f"the styles are {', '.join(sorted(set(files['style'])))}."
-                )
-            self._rows[key] = dict(zip(own["label"], own.index, strict=True))
+        self._rows = {
+            style: dict(zip(own["label"], own.index, strict=True))
+            for style, own in files.groupby("style")
+        }
+        self._styles = list(self._rows)
+        for key, style in {
+            "high": settings.high,
+            "low": settings.low,
+            SILHOUETTE: settings.high,
+        }.items():
+            self._rows[key] = self._of(style)
         self.numbers: list[int] = files.loc[self._rows["high"].values(), "species"].tolist()
         self.names = list(self._rows["high"])
+
+    def _of(self, style: str) -> dict[str, int]:
+        if style not in self._rows:
+            raise WhosthatError(
+                f"vlm: no image has the style `{style}`; the styles are {', '.join(self._styles)}."
+            )
+        return self._rows[style]
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -55,11 +68,14 @@ class Gallery:
         return {"names": self.names, "numbers": self.numbers, "low_rows": low_rows}
 
     def having(self, style: str) -> list[str]:
-        return [name for name in self.names if name in self._rows[style]]
+        return [name for name in self.names if name in self._of(style)]
 
     def pixels(self, style: str, names: Iterable[str], image_size: int) -> np.ndarray:
-        rows = self._rows[style]
-        return np.stack([shown(self._raw.item(rows[name]).tobytes(), image_size) for name in names])
+        files = (self._raw.item(self._rows[style][name]).tobytes() for name in names)
+        if style != SILHOUETTE:
+            return np.stack([shown(content, image_size) for content in files])
+        greys = [silhouette_of(read_still(content, image_size), image_size) for content in files]
+        return np.stack([greys] * 3, axis=-1)
 
 
 def labelled(column: str) -> dict[str, str]:

@@ -17,7 +17,7 @@ from whosthat.config.vlm import Sampling
 from whosthat.vlm.model import Inputs, Vlm
 
 Tokens = tuple[int, ...]
-MOST_BRANCHES = 192  # each holds a copy of its prompt's cache
+BRANCHES_PER_PICTURE = 8  # of `batch`; each holds a copy of its prompt's cache
 
 
 @dataclass(frozen=True)
@@ -57,13 +57,13 @@ def run_prefill(vlm: Vlm, inputs: Inputs) -> DecodeState:
     return DecodeState(vlm, output.cache, output.logits[:, -1].float(), position)
 
 
-def _draws(key: str, settings: Sampling) -> np.ndarray:
+def draws_of(key: str, settings: Sampling) -> np.ndarray:
     """From the prompt's name, so that its neighbours in a batch change nothing."""
     rng = np.random.default_rng([settings.seed, *hashlib.sha256(key.encode()).digest()])
     return rng.random((settings.samples, settings.tokens))
 
 
-def _picks(logits: Tensor, rows: list[int], draws: np.ndarray, temperature: float) -> list[int]:
+def picks(logits: Tensor, rows: list[int], draws: np.ndarray, temperature: float) -> list[int]:
     if temperature == 0:
         return logits.argmax(dim=1)[rows].tolist()
     edges = torch.softmax(logits.cpu() / temperature, dim=1).cumsum(dim=1).numpy()
@@ -75,13 +75,13 @@ def _picks(logits: Tensor, rows: list[int], draws: np.ndarray, temperature: floa
 
 def sample(state: DecodeState, keys: Sequence[str], settings: Sampling) -> np.ndarray:
     """Texts, as (prompts, samples). Only the temperature shapes the draw: no top-k or top-p."""
-    draws = np.concatenate([_draws(key, settings) for key in keys])
+    draws = np.concatenate([draws_of(key, settings) for key in keys])
     answers: list[list[int]] = [[] for _ in draws]
     row_of = {answer: answer // settings.samples for answer in range(len(answers))}
     for step in range(settings.tokens):
         rows, forks = list(row_of.values()), dict[tuple[int, int], int]()
-        picks = _picks(state.logits, rows, draws[list(row_of), step], settings.temperature)
-        for answer, row, token in zip(list(row_of), rows, picks, strict=True):
+        tokens = picks(state.logits, rows, draws[list(row_of), step], settings.temperature)
+        for answer, row, token in zip(list(row_of), rows, tokens, strict=True):
             if token in state.vlm.stops:
                 del row_of[answer]
             else:
@@ -117,7 +117,8 @@ def _walk(state: DecodeState, spellings: list[Tokens]) -> np.ndarray:
 def log_likelihoods(state: DecodeState, words: Sequence[str]) -> np.ndarray:
     """(prompts, words). Mew gets no credit for the answers that go on to Mewtwo."""
     spellings = [tuple(state.vlm.tokens(f" {word}")) for word in words]
-    ordered, step = sorted(set(spellings)), max(1, MOST_BRANCHES // len(state.logits))
+    ordered = sorted(set(spellings))
+    step = max(1, BRANCHES_PER_PICTURE * state.vlm.settings.batch // len(state.logits))
     pieces = (ordered[start : start + step] for start in range(0, len(ordered), step))
     begun = np.hstack([_walk(state.copied(), piece) for piece in pieces]).T
     scores = dict(zip(ordered, begun, strict=True))

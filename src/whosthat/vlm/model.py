@@ -4,10 +4,9 @@ Layer 0 is what enters the decoder, and layer N what leaves its Nth block, befor
 """
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -57,19 +56,14 @@ ARCHITECTURES = {
 }
 
 
-def _load(name: str, revision: str | None, precision: str) -> tuple[Any, Any]:
+CONTRASTIVE = "siglip"
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
     quiet_transformers()
-    revision = pinned_revision(name, revision)
     try:
-        config = transformers.AutoConfig.from_pretrained(name, revision=revision)
-        if config.model_type not in ARCHITECTURES:
-            raise WhosthatError(
-                f"{name} is a `{config.model_type}` model. Choose from {', '.join(ARCHITECTURES)}."
-            )
-        network = transformers.AutoModelForImageTextToText.from_pretrained(
-            name, revision=revision, dtype=precision
-        )
-        return network, transformers.AutoProcessor.from_pretrained(name, revision=revision)
+        yield
     except (OSError, ValueError) as error:
         raise WhosthatError(
             f"could not load {name} ({str(error).splitlines()[0]}). "
@@ -77,34 +71,82 @@ def _load(name: str, revision: str | None, precision: str) -> tuple[Any, Any]:
         ) from error
 
 
+def is_generative(settings: ModelSettings) -> bool:
+    with _loading(name := settings.name):
+        revision = pinned_revision(name, settings.revision)
+        kind = transformers.AutoConfig.from_pretrained(name, revision=revision).model_type
+    if kind not in (kinds := [*ARCHITECTURES, CONTRASTIVE]):
+        raise WhosthatError(f"{name} is a `{kind}` model. Choose from {', '.join(kinds)}.")
+    return kind in ARCHITECTURES
+
+
+def placement(settings: ModelSettings) -> tuple[torch.device, str]:
+    device = choose_device(settings.device)
+    native = "bfloat16" if has_bfloat16(device) else "float32"
+    precision = native if settings.precision == "auto" else settings.precision
+    print(f"{settings.name}: on {describe(device)}, {precision}", file=sys.stderr)
+    return device, precision
+
+
+def weights_sample(network: nn.Module) -> str:
+    """A digest of a few of the weights, the same in either precision."""
+    return digest_of([each.flatten()[:8].bfloat16().tolist() for each in network.parameters()])
+
+
+def require_weights(name: str, found: str, wanted: str) -> None:
+    """DVC sees only the model's name, and not when a folder or the hub gets new weights."""
+    if found != wanted:
+        raise WhosthatError(
+            f"{name} has other weights than those that made the vectors. "
+            "Run `dvc repro --force --single-item --glob 'vlm-*'`, then `dvc repro`."
+        )
+
+
+class _Entered(Exception):
+    """Ends a forward pass at the decoder."""
+
+
+@dataclass(frozen=True)
+class DecoderInputs:
+    states: Tensor  # (rows, tokens, width)
+    positions: Tensor  # (1, tokens), or for Qwen (axes, 1, tokens)
+    picture: slice  # its tokens
+
+    def showing(self, pictures: Tensor) -> "DecoderInputs":
+        """The same prompt around other pictures' tokens."""
+        text = self.states[:1].expand(len(pictures), -1, -1)
+        parts = text[:, : self.picture.start], pictures.to(text), text[:, self.picture.stop :]
+        return replace(self, states=torch.cat(parts, dim=1))
+
+    def followed_by(self, states: Tensor) -> "DecoderInputs":
+        steps = 1 + torch.arange(states.shape[1], device=states.device)
+        positions = torch.cat([self.positions, self.positions[..., -1:] + steps], dim=-1)
+        return DecoderInputs(torch.cat([self.states, states], dim=1), positions, self.picture)
+
+
 class Vlm:
+    """A model that writes its answers."""
+
     def __init__(self, settings: ModelSettings) -> None:
-        self.settings, self.device = settings, choose_device(settings.device)
-        native = "bfloat16" if has_bfloat16(self.device) else "float32"
-        self.precision = native if settings.precision == "auto" else settings.precision
-        print(f"{settings.name}: on {describe(self.device)}, {self.precision}", file=sys.stderr)
-        network, self.processor = _load(settings.name, settings.revision, self.precision)
+        name, revision = settings.name, pinned_revision(settings.name, settings.revision)
+        if not is_generative(settings):
+            raise WhosthatError(f"{name} writes no text. Name a SmolVLM or Qwen3.5 model.")
+        if settings.size % 64:
+            raise WhosthatError(f"{name} takes multiples of 64 as its size, not {settings.size}.")
+        self.settings, (self.device, self.precision) = settings, placement(settings)
+        with _loading(name):
+            network = transformers.AutoModelForImageTextToText.from_pretrained(
+                name, revision=revision, dtype=self.precision
+            )
+            self.processor = transformers.AutoProcessor.from_pretrained(name, revision=revision)
+        self.weights = weights_sample(network)
         self.network = network.to(self.device).eval().requires_grad_(False)
         architecture = ARCHITECTURES[network.config.model_type]
         architecture.fit_processor(self.processor, network.config, settings.size)
-        self.decoder = network.get_submodule(architecture.decoder)
+        self.decoder: Any = network.get_submodule(architecture.decoder)
         self.tokenizer = self.processor.tokenizer
         stops = np.append(network.generation_config.eos_token_id, self.tokenizer.eos_token_id)
         self.stops = {int(token) for token in stops if token is not None}
-
-    @cached_property
-    def weights(self) -> str:
-        """A digest of a sample of the weights, the same in either precision."""
-        samples = [tensor.flatten()[:8].bfloat16().tolist() for tensor in self.network.parameters()]
-        return digest_of(samples)
-
-    def require_weights(self, digest: str) -> None:
-        """DVC sees only the model's name, and not when a folder or the hub gets new weights."""
-        if digest != self.weights:
-            raise WhosthatError(
-                f"{self.settings.name} has other weights than those that made the vectors. "
-                "Run `dvc repro --force --single-item --glob 'vlm-*'`, then `dvc repro`."
-            )
 
     def _chat(self, text: str, with_picture: bool, prefill: str) -> str:
         content = [*[{"type": "image"}] * with_picture, {"type": "text", "text": text}]
@@ -132,6 +174,37 @@ class Vlm:
             return_tensors="pt",
         )
         return dict(inputs.to(self.device))
+
+    def reply(self, text: str) -> list[int]:
+        """Its tokens at the start of an answer."""
+        return self.tokens(self._chat("", False, text).removeprefix(self._chat("", False, "")))
+
+    def first_tokens(self, names: Iterable[str]) -> list[int]:
+        return [self.tokens(f" {name}")[0] for name in names]
+
+    def decoder_inputs(self, pictures: np.ndarray, text: str, prefill: str = "") -> DecoderInputs:
+        """The prompt as it enters the decoder, so that a picture is encoded only once."""
+        inputs, given = self.picture_prompt(pictures, text, prefill), dict[str, Any]()
+
+        def stop(module: nn.Module, _: Any, keywords: dict[str, Any]) -> None:
+            given.update(keywords)
+            raise _Entered
+
+        hook = self.decoder.register_forward_pre_hook(stop, with_kwargs=True)
+        with hook, suppress(_Entered), torch.no_grad():
+            self.network(**inputs, use_cache=False)
+        ids = inputs["input_ids"][0]
+        places = torch.nonzero(ids == self.network.config.image_token_id).flatten().tolist()
+        if (positions := given["position_ids"]) is None:
+            positions = torch.arange(len(ids), device=self.device)[None]
+        picture = slice(places[0], places[-1] + 1)
+        return DecoderInputs(given["inputs_embeds"], positions[..., :1, :], picture)
+
+    def decoded(self, inputs: DecoderInputs) -> Tensor:
+        """The last states, after the final norm, as (rows, tokens, width)."""
+        positions = inputs.positions.expand(*inputs.positions.shape[:-2], *inputs.states.shape[:2])
+        found = self.decoder(inputs_embeds=inputs.states, position_ids=positions, use_cache=False)
+        return found.last_hidden_state
 
     def text_prompt(self, text: str, prefill: str = "", rows: int = 1) -> tuple[Inputs, slice]:
         """The prompt, and the positions of the user's own tokens in it."""

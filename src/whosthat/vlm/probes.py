@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GroupKFold
 
-from whosthat.config.vlm import ProbeSettings, VlmParams
+from whosthat.config.vlm import ProbeSettings, Study
 from whosthat.data.species import read_species
 from whosthat.storage import Bundle, write_bundle
 from whosthat.system import track
@@ -91,17 +91,17 @@ class Probes:
         return float(np.bincount(self.targets["type"][self._scored]).max() / self._scored.sum())
 
 
-def probe_layers(workspace: Workspace, params: VlmParams) -> None:
+def probe_layers(workspace: Workspace, params: Study) -> None:
     """Probe every layer, and keep the probes of the chosen one."""
-    folder = workspace.data("vlm/vectors/species")
+    folder = workspace.vlm("vectors/species")
     vectors, lens = Vectors.read(folder), Bundle(folder).array("lens")
     species = read_species(workspace.species_table, "types", "family")
     probes = Probes(vectors, species, params.retrieval.reported, params.probes)
     layers = track(vectors.layers, len(vectors.layers), "Probing layers")
     parts = {"scores": pd.DataFrame(probes.scores(layer, lens) for layer in layers)}
-    layer = Bundle(workspace.data("vlm/retrieval")).facts["encoders"]["vlm"]["layer"]
+    layer = Bundle(workspace.vlm("retrieval")).facts["encoders"]["vlm"]["layer"]
     for key in probes.classes:
         probe = probes.fit(layer, key, np.arange(len(vectors.names)))
         parts |= {f"{key}.weights": probe.coef_, f"{key}.biases": probe.intercept_}
     facts = {"layer": layer, "classes": probes.classes, "commonest_type": probes.commonest_type}
-    write_bundle(workspace.data("vlm/probes"), parts, **facts)
+    write_bundle(workspace.vlm("probes"), parts, **facts)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from whosthat.config.vlm import VlmParams
+from whosthat.config.vlm import Study
 from whosthat.errors import WhosthatError
 from whosthat.metrics import wilson
 from whosthat.storage import write_bundle
@@ -61,10 +61,10 @@ def chosen(table: pd.DataFrame, layer: int | None = None) -> dict[str, Any]:
     return figures | {"tuning_top1": float(rows.at[layer, "tuning"]), "by_space": spaces}
 
 
-def choose_layer(workspace: Workspace, params: VlmParams) -> None:
+def choose_layer(workspace: Workspace, params: Study) -> None:
     """Choose the layer by retrieval across art styles, on species that are not reported."""
-    settings, baselines = params.retrieval, workspace.data("vlm/baselines")
-    encoders = {"vlm": Vectors.read(workspace.data("vlm/vectors/species"))}
+    settings, baselines = params.retrieval, workspace.vlm("baselines")
+    encoders = {"vlm": Vectors.read(workspace.vlm("vectors/species"))}
     encoders |= {name: Vectors.read(baselines, f"{name}.") for name in ("dinov2", "pixels")}
     tables = {
         name: retrieval_by_layer(found, settings.reported) for name, found in encoders.items()
@@ -73,5 +73,5 @@ def choose_layer(workspace: Workspace, params: VlmParams) -> None:
         n: chosen(table, settings.layer if n == "vlm" else None) for n, table in tables.items()
     }
     curves = pd.concat(tables, names=["encoder"]).reset_index("encoder")
-    write_bundle(workspace.data("vlm/retrieval"), {"curves": curves}, encoders=figures)
+    write_bundle(workspace.vlm("retrieval"), {"curves": curves}, encoders=figures)
     print("Retrieval at layer {layer}: {top1:.1%} of {queries} species.".format(**figures["vlm"]))

@@ -13,9 +13,8 @@ from whosthat.config.vlm import SilhouetteRun, VlmParams
 from whosthat.data.dataset import Dataset
 from whosthat.metrics import guess_columns, ranked_guesses
 from whosthat.storage import atomic_write
-from whosthat.vlm.features import BatchCache, hidden_states, weigh_names
+from whosthat.vlm.features import BatchCache, load_model
 from whosthat.vlm.gallery import drawn
-from whosthat.vlm.model import Vlm
 from whosthat.vlm.naming import without_priors
 from whosthat.vlm.probes import fit_probe
 from whosthat.vlm.space import standardised
@@ -51,9 +50,7 @@ class Outlines:
 
     def _zero_shot(self, test: np.ndarray) -> tuple[np.ndarray, int | None]:
         vlm, labels = self._cache.vlm, self._dataset.labels
-        found = self._each(
-            "Weighing names", test, lambda p: {"scores": weigh_names(vlm, p, labels)}
-        )
+        found = self._each("Weighing names", test, lambda p: {"scores": vlm.weigh_names(p, labels)})
         return without_priors(found["scores"]), None
 
     def _probe(self, test: np.ndarray) -> tuple[np.ndarray, int | None]:
@@ -63,9 +60,7 @@ class Outlines:
         train = images.drop_duplicates(["label", "group"]).index.to_numpy()
         validation = self._subset("validation", self._run.images)
         known, choosing, asked = (
-            self._each("Encoding outlines", rows, lambda pictures: hidden_states(vlm, pictures))[
-                "vectors"
-            ]
+            self._each("Encoding outlines", rows, vlm.hidden_states)["vectors"]
             for rows in (train, validation, test)
         )
 
@@ -90,7 +85,7 @@ class Outlines:
 def predict_silhouettes(workspace: Workspace, params: VlmParams, name: str) -> None:
     """Predict a subset of the withheld silhouettes. The leaderboard scores every run on it."""
     settings = params.silhouettes[name]
-    cache = BatchCache(workspace, Vlm(params.model.at(settings.size)), __name__)
+    cache = BatchCache(workspace, load_model(workspace, params.model.at(settings.size)), __name__)
     outlines = Outlines(cache, Dataset(workspace), settings)
     predictions = outlines.predictions()
     predictions.attrs["vlm_run"] = name  # the leaderboard removes the file when the run is gone

@@ -1,15 +1,19 @@
-"""The species' vectors, the spaces in which they are compared, and their geometry."""
+"""The species' vectors, and the spaces in which they are compared. Needs only the base install."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from sklearn.decomposition import PCA
 
+from whosthat.imaging.preprocess import picture_of, square_pixels
 from whosthat.storage import Bundle
 
 SPACES = ("raw", "standardised", "controlled")
+
+
+def shown(content: bytes, image_size: int) -> np.ndarray:
+    """Trimmed, so that margins do not tell the styles apart."""
+    return square_pixels(picture_of(content, 2 * image_size), image_size, trim=True)
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -64,24 +68,6 @@ class Vectors:
     def similarities(self, layer: int, space: str) -> np.ndarray:
         placed = self.placed(layer, space)
         return cosines(placed, placed)
-
-
-def neighbours(vectors: Vectors, layer: int) -> pd.DataFrame:
-    """Each species' two nearest and two farthest, in every space."""
-    names, tables = np.array(vectors.names), []
-    for space in SPACES:
-        similarities = vectors.similarities(layer, space)
-        np.fill_diagonal(similarities, np.inf)
-        order, table = np.argsort(-similarities, axis=1), {"label": names, "space": space}
-        for key, place in {"nearest": 1, "second": 2, "second_last": -2, "farthest": -1}.items():
-            table[key] = names[order[:, place]]
-            table[f"{key}_cosine"] = similarities[np.arange(len(names)), order[:, place]]
-        tables.append(pd.DataFrame(table))
-    return pd.concat(tables, ignore_index=True)
-
-
-def principal_plane(vectors: Vectors, layer: int) -> PCA:
-    return PCA(2, svd_solver="arpack", random_state=0).fit(vectors.placed(layer, "standardised"))
 
 
 def lookalikes(vectors: Vectors, layer: int, space: str, pictures: np.ndarray) -> np.ndarray:

@@ -10,13 +10,14 @@ import pandas as pd
 import torch
 
 from whosthat.cache import Arrays
-from whosthat.config.vlm import SteeringSettings, VlmParams
+from whosthat.config.vlm import SteeringSettings, Study
 from whosthat.errors import WhosthatError
 from whosthat.storage import Bundle, write_bundle
 from whosthat.system import track
 from whosthat.vlm.features import BatchCache
 from whosthat.vlm.gallery import drawn, labelled
 from whosthat.vlm.generate import DecodeState, log_likelihoods, run_prefill, sample
+from whosthat.vlm.generative import Generative
 from whosthat.vlm.model import (
     ANIMAL_START,
     ANY_ANIMAL,
@@ -26,6 +27,7 @@ from whosthat.vlm.model import (
     Vlm,
     adding,
     require_layer,
+    require_weights,
 )
 from whosthat.vlm.space import Vectors, ranks_of, unit
 from whosthat.workspace import Workspace
@@ -65,7 +67,11 @@ def steered(vlm: Vlm, text: str, prefill: str, layer: int, vectors: np.ndarray) 
 
 class Experiment:
     def __init__(
-        self, cache: BatchCache, vectors: Vectors, reported: int, settings: SteeringSettings
+        self,
+        cache: BatchCache[Generative],
+        vectors: Vectors,
+        reported: int,
+        settings: SteeringSettings,
     ) -> None:
         self._cache, self._vectors, self._settings = cache, vectors, settings
         self._animal_of = labelled("animal")
@@ -172,16 +178,20 @@ def best_interventions(search: pd.DataFrame) -> list[Intervention]:
     ]
 
 
-def try_steering(workspace: Workspace, params: VlmParams) -> None:
+def try_steering(workspace: Workspace, params: Study) -> None:
     """Choose a layer and a strength for each kind of vector, then steer other species with them."""
-    folder, vlm = workspace.data("vlm/vectors/species"), Vlm(params.model)
-    vlm.require_weights(Bundle(folder).facts["weights"])
+    facts = Bundle(folder := workspace.vlm("vectors/species")).facts
+    if not facts["generative"]:  # there is no answer to steer
+        write_bundle(workspace.vlm("steering"), {}, pushes=[])
+        return
+    vlm = Generative(params.model, workspace.adapter_folder)
+    require_weights(params.model.name, vlm.weights, facts["weights"])
     vectors = Vectors.read(folder)
     cache = BatchCache(workspace, vlm, __name__)
     experiment = Experiment(cache, vectors, params.retrieval.reported, params.steering)
     interventions = best_interventions(search := experiment.search())
     write_bundle(
-        workspace.data("vlm/steering"),
+        workspace.vlm("steering"),
         {"search": search, **experiment.run(interventions)},
         pushes=[asdict(intervention) for intervention in interventions],
         targets=experiment.targets,

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import json
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from whosthat.config.vlm import SummarySettings, VlmParams
+from whosthat.config.vlm import SummarySettings, Teaching, VlmParams
 from whosthat.data.species import read_species
 from whosthat.storage import Bundle, atomic_write, write_bundle, write_csv, write_json
 from whosthat.vlm import naming
-from whosthat.vlm.confusion import confusion_ranks, wrong_guesses
-from whosthat.vlm.gallery import labelled
+from whosthat.vlm.confusion import confusion_ranks, ranks_by_layer, wrong_guesses
+from whosthat.vlm.exposure import by_exposure
+from whosthat.vlm.gallery import exposures_of, labelled
+from whosthat.vlm.geometry import neighbours, principal_plane
 from whosthat.vlm.parsing import NameParser
-from whosthat.vlm.space import SPACES, Vectors, neighbours, principal_plane, ranks_of
+from whosthat.vlm.space import SPACES, Vectors, ranks_of
 from whosthat.workspace import Workspace
 
 OUTCOMES = ("pokemon", "animal", "pokemon_scores", "animal_scores")
@@ -90,7 +91,13 @@ def _rounded(figures: dict[str, Any]) -> dict[str, Any]:
 
 
 class Summary:
-    def __init__(self, data: Path, species: pd.DataFrame, settings: SummarySettings) -> None:
+    def __init__(
+        self, workspace: Workspace, settings: SummarySettings, teaching: Teaching | None = None
+    ) -> None:
+        data, species = (
+            workspace.vlm(""),
+            read_species(workspace.species_table, "types", "generation"),
+        )
         self._vectors = vectors = Vectors.read(data / "vectors/species")
         stored, retrieval, named, weighed, trials, self._probes = (
             Bundle(data / name)
@@ -106,12 +113,16 @@ class Summary:
         encoders, answers = retrieval.facts["encoders"], named.table("answers")
         self._layer = layer = encoders["vlm"]["layer"]
         pairs = wrong_guesses(answers, weighed, vectors.names)
-        confusion, pairs = confusion_ranks(pairs, vectors, layer, settings)
+        dinov2 = Vectors.read(data / "baselines", "dinov2.")
+        outside = dinov2.similarities(encoders["dinov2"]["layer"], "standardised")
+        confusion, pairs = confusion_ranks(pairs, vectors, layer, outside, settings)
         layers = self._by_layer(retrieval.table("curves"))
+        if ranks := ranks_by_layer(pairs, vectors):
+            layers["rank/confusion"] = ranks
         targets = pd.Index(vectors.names).get_indexer(weighed.facts["labels"])
         similarities = vectors.similarities(layer, "standardised")
         tallies = naming.summarise_answers(answers, species)
-        effects = Effects(trials, vectors.names, similarities, NameParser(species["name"]))
+        parse, is_steered = NameParser(species["name"]), bool(trials.facts["pushes"])
         figures = {
             "model": stored.facts["model"]["name"],
             "size": stored.facts["model"]["size"],
@@ -122,13 +133,17 @@ class Summary:
             "retrieval_top1": encoders["vlm"]["top1"],
             "retrieval": encoders,
             "confusion_rank": confusion,
+            "confusion_pairs": sum(
+                spaces["raw"]["pairs"] for key, spaces in confusion.items() if "sampled" in key
+            ),
             "likelihood": naming.summarise_likelihoods(weighed.array("scores"), targets),
             "at_layer": layers.set_index("layer").loc[layer].to_dict(),
             "commonest_type": self._probes.facts["commonest_type"],
-            "steering": effects.summary(),
+            "steering": Effects(trials, vectors.names, similarities, parse).summary()
+            if is_steered
+            else None,
             "naming": {"size": named.facts["size"], **tallies},
         }
-        self.figures = _rounded(figures)
         mean_ranks = pairs.groupby(["source", "label"], observed=True)[
             ["standardised", "raw"]
         ].mean()
@@ -138,8 +153,14 @@ class Summary:
             "confusion": mean_ranks.round(1).reset_index(),
             "naming": naming.by_species_and_style(answers),
             "descriptions": named.table("descriptions"),
-            "steering_search": trials.table("search"),
         }
+        if is_steered:
+            self.tables["steering_search"] = trials.table("search")
+        if teaching:
+            exposures = exposures_of(vectors.names, teaching)
+            own, self.tables["exposure"] = by_exposure(answers, exposures, vectors, layer)
+            figures |= own
+        self.figures = _rounded(figures)
 
     def _by_layer(self, curves: pd.DataFrame) -> pd.DataFrame:
         table = self._probes.table("scores").set_index("layer")
@@ -166,12 +187,21 @@ class Summary:
 
 def summarise(workspace: Workspace, params: VlmParams) -> None:
     """Gather the figures, and write the record from which MLflow is filled. No model runs here."""
-    species = read_species(workspace.species_table, "types", "generation")
-    summary = Summary(workspace.data("vlm"), species, params.summary)
+    summary = Summary(workspace, params.summary)
+    if taught := params.taught:
+        for name, teaching in taught.adapters.items():
+            own = Summary(workspace.with_adapter(name), taught.summary, teaching)
+            summary.figures[name] = own.figures
+            summary.tables |= {f"{name}_{key}": table for key, table in own.tables.items()}
+        for name in taught.circuit:
+            circuit = Bundle(workspace.data(f"vlm/circuits/{name}"))
+            summary.figures["circuit"] = _rounded(circuit.facts["figures"])
+            keys = "components", "faithfulness", "flow"
+            summary.tables |= {f"circuit_{key}": circuit.table(key) for key in keys}
     with atomic_write(workspace.result("vlm.json"), workspace.result("vlm")) as (figures, folder):
         write_json(figures, summary.figures)
         folder.mkdir()
         for name, table in summary.tables.items():
             write_csv(folder / f"{name}.csv", table)
-    settings = params.model_dump(mode="json", exclude={"own", "silhouettes"})
+    settings = params.model_dump(mode="json", exclude={"own", "silhouettes", "taught"})
     write_bundle(workspace.model("vlm"), summary.artifacts, params=settings, **summary.facts)

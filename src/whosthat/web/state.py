@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,11 +26,9 @@ from whosthat.imaging.noise import add_noise
 from whosthat.imaging.preprocess import picture_of
 from whosthat.imaging.silhouette import silhouette_of
 from whosthat.storage import INDEX
+from whosthat.vlm.index import SpeciesIndex
 from whosthat.vlm.parsing import NameParser
 from whosthat.workspace import pipeline_roots
-
-if TYPE_CHECKING:
-    from whosthat.vlm.index import SpeciesIndex
 
 STYLES = ["artwork", "dream-world", "game", "animated-front"]  # the finest first
 _verified = cache(Shards)  # the quiz and the answers may draw on one folder
@@ -128,11 +126,10 @@ class AppState:
                 has_own = (home / "data/raw" / INDEX).exists()
                 quiz = Quiz(player, Artwork([home]) if has_own else self.artwork, tiers)
                 self.quiz = quiz if quiz.species else None
-        with _optional("look-alikes, which need the `pipeline` extra"):
+        with _optional("look-alikes"):
             if any((root / "data/vlm/retrieval" / INDEX).exists() for root in roots):
-                from whosthat.vlm import index
-
-                self.species_index = index.SpeciesIndex(roots)
+                (index := SpeciesIndex(roots)).require_model()
+                self.species_index = index
 
     def _with_artwork(self, entries: list[dict[str, Any]]) -> list[dict[str, Any]]:
         return [entry | {"artwork": entry["number"] in self.artwork} for entry in entries]
