@@ -12,7 +12,7 @@ import psutil
 OWN_SHARE = 0.01  # of a core. Sampling gigabytes four times a second took a tenth of one
 
 
-def _memory(root: psutil.Process) -> int:
+def memory_of(root: psutil.Process) -> int:
     """Proportional set size: mapped shards count, and pages shared by workers count once."""
     total = 0
     with suppress(psutil.Error):
@@ -28,7 +28,7 @@ def measure(command: list[str], **options: Any) -> tuple[float, float]:
     with subprocess.Popen(command, **options) as process:
         root = psutil.Process(process.pid)
         while process.poll() is None:
-            before, peak = time.process_time(), max(peak, _memory(root))
+            before, peak = time.process_time(), max(peak, memory_of(root))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(max(0.25, (time.process_time() - before) / OWN_SHARE))
     if process.returncode:
