@@ -57,7 +57,7 @@ silhouettes:
 # The tiers are fixed by the template's score. Never retune them to help a network.
 noise:
   seed: 0
-  instances: 1
+  instances: 2
   tiers:
     moderate:
       blur: [0.01, 0.025]
