@@ -19,6 +19,7 @@ from measure import processor_seconds
 from peers import PEERS, audit_command, pairs_in
 from plants import form
 
+from whosthat.audit.findings import thumbnail_of
 from whosthat.audit.signatures import signature_of
 from whosthat.evaluation.inspection import features_of
 from whosthat.imaging.preprocess import picture_of
@@ -88,7 +89,8 @@ def wrong_labels(folder, python, work):
         )
     }
     if python:
-        thumbnails = [signature_of(picture_of((folder / p).read_bytes())).thumbnail for p in paths]
+        pictures = (picture_of((folder / path).read_bytes()) for path in paths)
+        thumbnails = [thumbnail_of(picture, signature_of(picture)) for picture in pictures]
         features = features_of(thumbnails).numpy()
         standard = (
             (features - features.mean(0)) / (features.std(0) + 1e-3) / features.shape[1] ** 0.5

@@ -1,20 +1,24 @@
 """`whosthat serve`, through HTTP and in Chromium."""
 
 import base64
+import io
 import json
+import re
 import shutil
 from http.client import HTTPConnection
 
 import numpy as np
 import pytest
 from forms import black_on_transparent
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from support.servers import free_port, serving
 from support.sprites import picture
 
 from whosthat.identify import Identifier
 from whosthat.web.app import UPLOAD_LIMIT
-from whosthat.web.state import AppState, Quiz
+from whosthat.web.quiz import Quiz
+from whosthat.web.state import AppState
 
 SHADOW = black_on_transparent(picture(4, 0).getchannel("A"), np.random.default_rng(0))
 SEND = """([kind, text]) => {
@@ -116,25 +120,153 @@ def test_a_transparent_png_is_identified_in_the_browser(address, page, way):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_the_quiz_reveals_and_keeps_score(address, page):
-    page.goto(f"{address}/#quiz")
+def test_the_quiz_forgives_a_slip_but_no_other_name_and_outlasts_a_restart(finished, monkeypatch):
+    monkeypatch.chdir(finished.root)
+    quiz, restarted = AppState(None).quiz, AppState(None).quiz
+    right = {"gyrados": "Gyarados", "ninetails": "Ninetales", "onyx": "Onix", "mew two": "Mewtwo"}
+    wrong = {"mew two": "Mew", "nidorina": "Nidorino", "latis": "Latias", "kabuto": "Kabutops"}
+    assert all(quiz.is_right(*pair) for pair in right.items())
+    assert not any(quiz.is_right(*pair) for pair in wrong.items())
+    assert np.array_equal(quiz.picture(7, "hard"), restarted.picture(7, "hard"))
+
+
+def test_a_round_of_a_quiz_with_other_species_is_refused(address):
+    assert ask(address, "/api/quiz/clean/1/reveal?species=other")[0] == 409
+
+
+def saved(image, kind, name):
+    image.save(file := io.BytesIO(), kind)
+    return {"name": name, "mimeType": "", "buffer": file.getvalue()}
+
+
+def on_phone(page, address):
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.goto(address)
+
+
+def drop(page, *files, items=()):
+    """As the desktop does, so that a folder arrives as one."""
+    data = {"items": items, "files": list(map(str, files)), "dragOperationsMask": 1}
+    session = page.context.new_cdp_session(page)
+    for kind in ("dragEnter", "dragOver", "drop"):
+        session.send("Input.dispatchDragEvent", {"type": kind, "x": 150, "y": 200, "data": data})
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "HEIF"])
+def test_any_format_has_a_preview_and_the_figure_is_marked_on_it(address, page, kind):
+    from pillow_heif import register_heif_opener
+
+    register_heif_opener()
+    scene, figure = Image.new("RGB", (600, 300), "white"), picture(4, 0).getchannel("A")
+    scene.paste("black", (400, 60), figure := figure.crop(figure.getbbox()).resize((120, 150)))
+    on_phone(page, address)
+    page.locator("#identify-tab input").set_input_files(saved(scene, kind, "x" * 200))
+    expect(page.locator(".preview img")).to_have_js_property("naturalWidth", 480)
+    page.get_by_role("button", name="Predict").click()
+    box, shown = (page.locator(part).bounding_box() for part in (".box", ".preview img"))
+    found = [box["x"] - shown["x"], box["y"] - shown["y"], box["width"], box["height"]]
+    assert np.multiply(found, 600 / shown["width"]) == pytest.approx([400, 60, 120, 150], abs=6)
+
+
+def test_what_is_no_single_picture_is_named(address, page, tmp_path):
+    on_phone(page, address)
+    expect(page.locator("#identify-tab")).to_be_visible()
+    notice, names = page.locator("#identify-tab .notice"), ["x" * 200, "b.png"]
+    drop(page, tmp_path)
+    expect(notice).to_contain_text(f"{tmp_path.name} is a folder")
+    drop(page, items=[{"mimeType": "text/uri-list", "data": "http://cat.invalid/a.png"}])
+    expect(notice).to_contain_text("an address")
+    for name in names:
+        (tmp_path / name).write_text("no picture")
+    drop(page, *(tmp_path / name for name in names))
+    expect(notice).to_contain_text("1 picture at a time")
+    expect(page.locator(".preview")).to_have_text(names[0])
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_a_failed_first_request_is_explained_and_can_be_tried_again(address, page):
+    page.route("**/api/features", lambda route: route.abort(), times=1)
+    page.goto(address)
+    expect(page.get_by_role("alert")).to_contain_text("the server does not answer")
+    page.get_by_role("button", name="Try again").click()
+    expect(page.locator("#identify-tab")).to_be_visible()
+
+
+def expect_state(page, state):
+    expect(page.locator("#quiz-tab")).to_have_attribute("data-state", state)
+
+
+def test_the_quiz_reveals_on_a_phones_screen_and_keeps_each_tiers_score(address, page):
+    rounds = []
+    page.on("request", lambda r: "?species=" in r.url and rounds.append(r.url.partition("?")[0]))
+    on_phone(page, f"{address}/#quiz")
     page.get_by_label("Noise").select_option("moderate")
-    for rounds, knows in enumerate((True, False), start=1):
-        question = page.locator(".question").get_attribute("src")
-        label = json.loads(ask(address, f"/{question}/reveal")[1])["label"]
-        page.get_by_label("Your answer").fill(label.upper() if knows else "<b>")
+    for count, knows in enumerate((True, False), start=1):
+        expect_state(page, "asked")
+        label = json.loads(ask(address, f"{rounds[-1].removeprefix(address)}/reveal")[1])["label"]
+        page.keyboard.type(f" {label.upper()}" if knows else "<b>")  # without a click
         page.keyboard.press("Enter")
         expect(page.locator("#quiz-tab .verdict")).to_have_text(f"It's {label}!")
-        expect(page.locator(".score")).to_contain_text("You 1, the model")
-        expect(page.locator(".score")).to_contain_text(f"of {rounds}")
+        page.evaluate("scrollTo(0, 0)")
+        for part in (".question", ".outcome", "#quiz-tab button"):
+            expect(page.locator(part)).to_be_in_viewport(ratio=0.99)
+        expect(page.locator(".score")).to_contain_text(f"of {count}")
         page.get_by_role("button", name="Next").click()
+    page.reload()
+    expect(page.locator(".score")).to_have_text(re.compile(r"You 1, .* of 2 \(moderate\)"))
+    page.get_by_label("Noise").select_option("clean")
+    expect(page.locator(".score")).to_contain_text("of 0 (clean)")
 
 
-def test_lookalikes_are_offered_once_there_are_vectors(probed, page):
+def test_a_double_click_counts_once(address, page):
+    page.goto(f"{address}/#quiz")
+    expect_state(page, "asked")
+    page.locator("#quiz-tab button").hover()
+    for state in ("over", "asked"):
+        for clicks in (1, 2):  # the second lands after the answer has come
+            page.mouse.down(click_count=clicks)
+            page.mouse.up(click_count=clicks)
+            expect_state(page, state)
+    expect(page.get_by_label("Your answer")).to_be_focused()
+    expect(page.locator(".score")).to_contain_text("of 1")
+
+
+def test_a_slow_picture_hides_the_last_and_a_failed_reveal_loses_no_round(address, page):
+    page.goto(f"{address}/#quiz")
+    expect_state(page, "asked")
+    page.route("**/reveal?*", lambda route: route.abort(), times=1)
+    page.keyboard.press("Enter")
+    expect(page.locator("#quiz-tab .verdict")).to_contain_text("does not answer")
+    page.keyboard.press("Enter")
+    expect_state(page, "over")
+    held = []
+    page.route("**/api/quiz/**", lambda route: held.append(route))
+    page.keyboard.press("Enter")
+    expect(page.locator(".question")).to_be_hidden()
+    page.keyboard.press("Enter")
+    page.wait_for_timeout(200)
+    (route,) = held
+    route.continue_()
+    expect(page.locator(".question")).to_be_visible()
+    expect(page.locator(".score")).to_contain_text("of 1")
+
+
+def test_lookalike_collects_pictures_takes_one_job_and_names_a_bad_file(probed, page):
     with serving_page(probed) as (address, _):
         page.goto(address)
         page.get_by_role("link", name="Look-alike").click()
-        expect(page.locator("#lookalike-tab")).to_be_visible()
-        page.locator("#lookalike-tab input").set_input_files(sorted((probed / "cat").iterdir()))
-        page.get_by_role("button", name="Compare").click()
-        expect(page.locator("#lookalike-tab li")).to_have_count(5)
+        expect(tab := page.locator("#lookalike-tab")).to_be_visible()
+        for content in (SHADOW, b"no picture", SHADOW):
+            page.evaluate(SEND, ["paste", base64.b64encode(content).decode()])
+        held = []
+        page.route("**/api/lookalike", lambda route: held.append(route))
+        page.get_by_role("button", name="Compare").dblclick()
+        expect(tab.locator(".working")).to_be_visible()
+        page.wait_for_timeout(200)
+        (route,) = held
+        route.continue_()
+        expect(tab.locator(".verdict")).to_contain_text("from 2 pictures")
+        expect(tab.locator(".notice")).to_contain_text("Left out <b>.png")
+        expect(tab.locator("li")).to_have_count(5)
+        page.get_by_role("button", name="Start again").click()
+        expect(tab.locator(".preview")).to_have_count(0)

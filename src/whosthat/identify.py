@@ -62,6 +62,7 @@ class _Figure:
         """It starts with the most salient one."""
         self._model, self._top = model, top
         self._seen: list[tuple[float, np.ndarray, np.ndarray]] = []  # rating, pixels and logits
+        self._cuts: list[Proposal] = []
         self._add(found[:1])
         self._rest = [each for each in found[1:] if each.salience + CATCHING_UP > self.rating]
 
@@ -77,12 +78,14 @@ class _Figure:
         chances = self._model.probabilities(logits).max(axis=1).clip(1e-4, 1 - 1e-4)
         ratings = [each.salience for each in found] + ODDS_WEIGHT * np.log(chances / (1 - chances))
         self._seen += zip(ratings.tolist(), images, logits, strict=True)
+        self._cuts += found
 
         # Cuts of one figure lose different parts of it, so their mean beats the best of them.
         ratings, images, logits = map(np.array, zip(*self._seen, strict=True))
         self.rating = float(ratings.max())
         mean = np.average(logits, axis=0, weights=np.exp(SHARPNESS * (ratings - self.rating)))
-        self.answer = self._model.answer(images[ratings.argmax()], self._top, mean)
+        answer = self._model.answer(images[best := ratings.argmax()], self._top, mean)
+        self.answer = replace(answer, box=self._cuts[best].box)
 
     @property
     def is_clear(self) -> bool:

@@ -1,10 +1,13 @@
 """What is wrong with a folder of images: copies, leaks, labels and quality. It is only read."""
 
 import hashlib
+import io
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from PIL import Image
 
 from whosthat.audit.clusters import Clusters, Pair
 from whosthat.audit.groups import Relations, find_copies, identical
@@ -18,6 +21,7 @@ from whosthat.imaging.decode import UnreadableImage, origin_of
 from whosthat.imaging.preprocess import picture_of
 from whosthat.system import parallel_map, track
 
+TINY = 64  # pixels
 SPLIT_RANKS = {"train": 0, None: 1, "validation": 2, "test": 3}
 
 
@@ -142,6 +146,14 @@ class Findings:
         }
 
 
+def thumbnail_of(picture: Image.Image, signature: Signature) -> bytes:
+    """A tiny picture is kept as it is: JPEG's blocks, enlarged, would mislead the backbone."""
+    if max(picture.size) > TINY:
+        return signature.thumbnail
+    picture.save(file := io.BytesIO(), "JPEG", quality=100, subsampling=0)
+    return file.getvalue()
+
+
 def _examined(
     file: tuple[str, Place, Path],
 ) -> tuple[Member, Signature, float | None, str | None] | str:
@@ -152,7 +164,7 @@ def _examined(
         return str(error)
     signature, origin = signature_of(picture), origin_of(picture)
     sha256 = hashlib.sha256(content).hexdigest()
-    member = Member(name, place, sha256, signature.thumbnail, origin.size)
+    member = Member(name, place, sha256, thumbnail_of(picture, signature), origin.size)
     return member, signature, sharpness_of(picture), origin.note
 
 

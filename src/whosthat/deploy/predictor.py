@@ -89,12 +89,11 @@ class Answer:
     # How far the best logit is above the file's floor, if it has one. Below 0, nothing is like it.
     margin: float | None = field(repr=False, compare=False)
     note: str | None = None  # of pages or bands of the file that were left out
+    box: tuple[float, ...] | None = None  # a silhouette's left, top, right and bottom, from 0 to 1
 
     def as_json(self) -> dict[str, Any]:
-        facts = {
-            key: value for key, value in vars(self).items() if key not in ("seen", "margin", "note")
-        }
-        facts |= {"note": self.note} if self.note else {}
+        facts = {key: getattr(self, key) for key in ("model", "kind", "classes", "sure", "reason")}
+        facts |= {key: value for key in ("note", "box") if (value := getattr(self, key))}
         return facts | {"guesses": [asdict(guess) for guess in self.guesses]}
 
 

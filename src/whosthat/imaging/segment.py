@@ -5,7 +5,7 @@ colour, or what stands around it: each even patch is grown at several tolerances
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -34,6 +34,9 @@ BUSY, BOXY = 0.25, 0.95  # share of the edge that is not background; share of it
 
 Colour = tuple[int, ...]
 Places = tuple[np.ndarray, np.ndarray]
+Edges = tuple[int, int, int, int]  # left, top, right and bottom
+Box = tuple[float, ...]  # the same, as shares of the picture
+WHOLE: Box = (0, 0, 1, 1)
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,16 @@ class Proposal:
     alpha: Image.Image
     salience: float = 0
     certain: bool = False  # the picture holds nothing else, so it is no part of a colour picture
+    window: Box = WHOLE  # the part of the picture that `alpha` covers
+
+    @property
+    def box(self) -> Box | None:
+        """Around the figure."""
+        if not (edges := self.alpha.point(lambda level: level // 128).getbbox()):
+            return None
+        start, end = np.reshape(self.window, (2, 2))
+        corners = start + (end - start) * np.reshape(edges, (2, 2)) / self.alpha.size
+        return tuple(corners.ravel().round(4).tolist())
 
 
 class _Region(NamedTuple):
@@ -73,13 +86,17 @@ def _shrunk(picture: Image.Image, size: int) -> Image.Image:
     return picture.reduce(-(-max(picture.size) // size))
 
 
-def _without_margins(picture: Image.Image) -> Image.Image:
+def _shares(edges: Edges | None, picture: Image.Image) -> Box:
+    return tuple(np.divide(edges, picture.size * 2)) if edges else WHOLE
+
+
+def _inside_margins(picture: Image.Image) -> Edges | None:
     survey = _shrunk(picture, SURVEY_SIZE)
     if (box := Image.fromarray(_off_background(survey) > 6).getbbox()) is None:
-        return picture
+        return None
     room = 4 + 0.1 * max(box[2] - box[0], box[3] - box[1])
     edges = (np.add(box, [-room, -room, room, room]) * picture.width / survey.width).round()
-    return picture.crop(tuple(edges.clip(0, picture.size * 2).astype(int).tolist()))
+    return tuple(edges.clip(0, picture.size * 2).astype(int).tolist())
 
 
 def _alpha(distance: np.ndarray, edge: float) -> Image.Image:
@@ -232,8 +249,9 @@ def _in_scene(picture: Image.Image) -> list[Proposal]:
 
 
 def _in_opaque(picture: Image.Image) -> list[Proposal]:
-    picture = _shrunk(_without_margins(picture), DETAIL_SIZE)
-    return [alone] if (alone := _on_plain_page(picture)) else _in_scene(picture)
+    inner = _shrunk(picture.crop(edges := _inside_margins(picture)), DETAIL_SIZE)
+    found = [alone] if (alone := _on_plain_page(inner)) else _in_scene(inner)
+    return [replace(each, window=_shares(edges, picture)) for each in found]
 
 
 def proposals(frame: Image.Image) -> list[Proposal]:
@@ -247,11 +265,11 @@ def proposals(frame: Image.Image) -> list[Proposal]:
     colour = np.median(solid, axis=0) if len(solid) else np.zeros(3)
     is_flat = np.sum(np.abs(solid - colour).max(axis=1) < SAME) > 0.98 * len(solid)
     if is_flat and (figure := figure_alone(_shrunk(alpha.crop(alpha.getbbox()), 2 * DETAIL_SIZE))):
-        return [Proposal(figure, certain=True)]
+        return [Proposal(figure, certain=True, window=_shares(alpha.getbbox(), frame))]
     # A white figure would vanish on white. A window with clear corners is a page already.
     is_white_figure = colour.min() > 200 and 2 * len(solid) < pixels[..., 0].size
     found = _in_opaque(laid_on("black" if is_white_figure else "white", frame))
-    return [Proposal(each.alpha, each.salience) for each in found]  # it has more than one colour
+    return [replace(each, certain=False) for each in found]  # it has more than one colour
 
 
 def outline_of(frame: Image.Image) -> Image.Image:

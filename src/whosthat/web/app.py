@@ -26,7 +26,8 @@ from starlette.staticfiles import StaticFiles
 from whosthat.errors import WhosthatError
 from whosthat.imaging.decode import UnreadableImage
 from whosthat.system import core_count, listen
-from whosthat.web.state import AppState, Quiz, png_of
+from whosthat.web.quiz import Quiz
+from whosthat.web.state import AppState, png_of, preview_of
 
 UPLOAD_LIMIT, MOST_PICTURES, MOST_FILES = 100 * 10**6, 16, 1000
 ASSETS = Path(__file__).with_name("assets")
@@ -66,14 +67,18 @@ class Routes:
         quiz, tier = self._state.quiz, request.path_params["tier"]
         if quiz is None or tier not in quiz.tiers:
             raise HTTPException(404, "there is no such quiz")
+        if request.query_params.get("species", quiz.digest) != quiz.digest:
+            raise HTTPException(409, "the server has other species now, so reload the page")
         return quiz, request.path_params["round"], tier
 
     async def features(self, request: Request) -> Response:
         quiz, species_index = self._state.quiz, self._state.species_index
-        found = {"tiers": list(quiz.tiers) if quiz else [], "lookalike": species_index is not None}
-        return JSONResponse(
-            found | {"quiz": not self._state.has_own_classes, "upload_limit": UPLOAD_LIMIT}
-        )
+        found: dict[str, Any] = {
+            "tiers": list(quiz.tiers) if quiz else [],
+            "lookalike": species_index is not None,
+        }
+        found |= {"quiz": not self._state.has_own_classes, "species": quiz and quiz.digest}
+        return JSONResponse(found | {"upload_limit": UPLOAD_LIMIT, "most_pooled": MOST_PICTURES})
 
     async def identify(self, request: Request) -> Response:
         """Several files get a list, in which a bad one has its `error`."""
@@ -101,9 +106,12 @@ class Routes:
     async def lookalike(self, request: Request) -> Response:
         if self._state.species_index is None:
             raise HTTPException(404, "there are no species vectors; run `dvc repro vlm-retrieval`")
-        pictures = [content for _, content in await _pictures(request, MOST_PICTURES)]
-        job = partial(self._state.lookalike, pictures)
+        job = partial(self._state.lookalike, await _pictures(request, MOST_PICTURES))
         return JSONResponse(await anyio.to_thread.run_sync(job, limiter=self._one_at_a_time))
+
+    async def preview(self, request: Request) -> Response:
+        ((_, content),) = await _pictures(request, 1)
+        return Response(await self._work(preview_of, content), media_type="image/png")
 
     async def artwork(self, request: Request) -> Response:
         if (number := request.path_params["number"]) not in self._state.artwork:
@@ -138,6 +146,7 @@ def create_app(state: AppState, hosts: list[str]) -> Starlette:
             Route("/api/features", routes.features),
             Route("/api/identify", routes.identify, methods=["POST"]),
             Route("/api/lookalike", routes.lookalike, methods=["POST"]),
+            Route("/api/preview", routes.preview, methods=["POST"]),
             Route("/api/artwork/{number:int}", routes.artwork),
             Route("/api/quiz/{tier}/{round:int}", routes.question),
             Route("/api/quiz/{tier}/{round:int}/reveal", routes.reveal),
