@@ -1,4 +1,4 @@
-# Each section belongs to the stage of the same name. docs/parameters.md explains every key.
+# Each section belongs to the stage of the same name. docs/reference.md explains every key.
 
 # Its name in MLflow. The id tells its clones from another project of that name.
 project: {name: whosthat, id: whosthat}
@@ -58,10 +58,10 @@ train:
     # The gradients of these would take half of a step's time.
     fixed: [stem, stages.0, conv_dw]
     epochs: 3
-    early_epochs: 2
-    early_size: 64
+    # At the stored 96 pixels it takes twice as long, and gains a point on validation outlines.
+    size: 64
     refit_epochs: 1
-    steps_per_epoch: 125
+    steps_per_epoch: 120
     batch_size: 64
     lr: 0.0006
     head_lr: 0.003
@@ -81,14 +81,15 @@ train:
       unmoved: 0.1
       noise: {moderate: 0.05}
       outliers: 0.05
-    views: 2
+    # `views: 2` adds the mirror image: two points on withheld outlines, for a minute more.
+    views: 1
     templates: true
   # Two small networks from scratch, in short runs to experiment with.
   scout:
     model: scout
     seed: 0
     epochs: 1
-    steps_per_epoch: 300
+    steps_per_epoch: 150
     batch_size: 128
     lr: 0.003
     weight_decay: 0.1
@@ -115,7 +116,7 @@ train:
     model: swift
     seed: 0
     epochs: 2
-    steps_per_epoch: 260
+    steps_per_epoch: 150
     batch_size: 64
     lr: 0.003
     weight_decay: 0.2
@@ -147,13 +148,13 @@ select:
 # A scout's logits pass 100, so float32 rounding alone comes to 0.0006.
 release:
   tolerance: 0.005
-  # Set on half of the species of the television frames in docs/identify.md.
+  # Set on half of the species of the television frames in docs/results.md.
   sure_above: 0.85
   int8_max_loss: 0.01
 
 benchmark:
   batches: [1, 16]
-  seconds: 0.5
+  seconds: 0.3
   images: 128
   int8_max_loss: 0.005
   int8_min_speedup: 1.1
@@ -178,16 +179,17 @@ colour:
       model: google/siglip2-base-patch16-224
       trim: true
       cpu_bfloat16: true
-      # These two were set on half of the species of the real sets in docs/identify.md. A higher
+      # These two were set on half of the species of the real sets in docs/results.md. A higher
       # weight gains on sprites, and drowns the species that have no picture.
       names: ["a picture of the pokémon {}.", "{} pokemon"]
       picture_weight: 0.07
+      ridge: 1
   evaluate: {resamples: 2000, seed: 0}
   select: {validate_on: [unseen]}
   refit: false
   # `sure_above` was set on the same half: sprites alone would allow a lower one.
   release: {tolerance: 0.005, sure_above: 0.75, int8_max_loss: 0.01}
-  benchmark: {batches: [1], seconds: 0.5, images: 32, int8_max_loss: 0.005, int8_min_speedup: 1.1}
+  benchmark: {batches: [1], seconds: 0.3, images: 16, int8_max_loss: 0.005, int8_min_speedup: 1.1}
   report: {examples: 12}
 
 # Inside a vision-language model. Its stages are named vlm-*; `whosthat run vlm` is the full study.

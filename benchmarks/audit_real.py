@@ -1,6 +1,6 @@
 """Scores `whosthat audit` and other tools on real sets: `audit_real.py DATA [--peers PYTHON]`.
 
-DATA has `folders/` and `real/`, as docs/audit.md describes. Every tool gets the files under
+DATA has `folders/` and `real/`, as docs/results.md describes. Every tool gets the files under
 meaningless names and in one folder, so it can read no label. PYTHON is that of an environment with
 cleanlab, cleanvision and imagededup. `held` figures are of the half that set no threshold.
 """

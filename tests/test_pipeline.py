@@ -9,6 +9,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from support.project import stages_run
+from support.servers import browser_page
 
 from whosthat.config.results import BenchmarkSettings
 from whosthat.data.dataset import Dataset
@@ -25,6 +26,25 @@ def test_the_run_ends_with_a_leaderboard_and_directions(finished):
     assert re.search(r"withheld-clean +[\d.]+% +[\d.]+%", ending)
     for place in ("results/report.html", "models/silhouette.onnx", "whosthat ui"):
         assert place in ending
+    assert ending.endswith("Try:     whosthat serve\n")
+
+
+def test_the_run_counts_its_stages_and_the_time_left(finished):
+    log = (finished.root.parent / "run.log").read_text()
+    steps = re.findall(r"\[(\d+)/(\d+)\] (\S+): up to \d+ min left\nRunning stage '\3'", log)
+    assert [(int(done), int(of)) for done, of, _ in steps] == [
+        (done + 1, len(steps)) for done in range(log.count("Running stage"))
+    ]
+
+
+def test_the_report_opens_with_the_winner_its_lead_leaks_and_the_file(finished):
+    first, second, _ = json.loads((finished / "results/selection.json").read_text())["ranking"]
+    opening = (finished / "results/report.html").read_text().partition("<h2")[0]
+    lead = 100 * (first["validation"] - second["validation"])
+    assert f"<b>{first['run']}</b>" in opening
+    assert f"{lead:.1f} points ahead of {second['run']}" in opening
+    assert "nor is a near duplicate" in opening and "models/silhouette.onnx" in opening
+    assert "IoU" not in opening.partition("</style>")[2]
 
 
 def test_the_leaderboard_follows_from_the_predictions(finished):
@@ -200,3 +220,14 @@ def test_removing_the_winner_removes_only_its_files_and_releases_the_next_best(p
 def test_commands_explain_themselves_outside_a_repository(fresh, tmp_path):
     assert "not a whosthat repository" in fresh.fail("whosthat", "run", folder=tmp_path)
     assert "no study `nope`" in fresh.fail("whosthat", "run", "nope")
+
+
+def test_the_report_fits_a_phone_with_charts_that_can_be_read(finished):
+    with browser_page() as page:
+        page.set_viewport_size({"width": 360, "height": 740})
+        page.goto((finished / "results/report.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        scales = page.locator(".charts img").evaluate_all(
+            "x => x.map(i => i.width / i.naturalWidth)"
+        )
+    assert len(scales) == 6 and min(scales) * 150 / 72 * 10 > 10  # pixels of 10-point text

@@ -1,9 +1,12 @@
 import json
+import re
 import shutil
 
+import pandas as pd
 import pytest
+from playwright.sync_api import expect
 from support.project import flip_byte, kill_tree, stages_run
-from support.servers import free_port, get, mlflow_server, serving
+from support.servers import browser_page, free_port, get, mlflow_server, serving
 from support.sprites import svg
 
 from whosthat.records import CHECKPOINT, read_record
@@ -29,8 +32,35 @@ def test_a_run_has_its_parameters_curves_scores_checkpoint_commit_and_digest(fin
         (e["epoch"], e["train/loss"]) for e in record.history
     ]
     scores = json.loads((finished / "results/metrics/swift.json").read_text())
-    del scores["validation"]
-    assert {test: run.data.metrics[f"test/{test}/macro_top1"] for test in scores} == scores
+    assert run.data.metrics["validation"] == pytest.approx(scores.pop("validation"), abs=1e-5)
+    assert run.data.metrics["test/withheld-clean/macro_top1"] == scores["withheld-clean"]
+    assert len(run.data.metrics) == 6  # as many as the Compare page shows
+    (artifacts,) = finished.root.glob(f"mlruns/*/{run.info.run_id}/artifacts")
+    assert pd.read_csv(artifacts / "scores.csv", index_col="test")["macro_top1"].to_dict() == scores
+    assert len(pd.read_csv(artifacts / "history.csv")["train/lr"]) == 4
+    plots = {path.stem for path in artifacts.glob("plots/*.png")}
+    assert plots == {"tests", "loss", "familiar-moderate", "withheld-clean"}
+    clean = pd.read_parquet(finished.workspace.predictions("swift")).query("tier == 'clean'")
+    worst = clean[clean["guess_1"] != clean["label"]].nlargest(1, "probability")
+    assert worst["id"].item() in (artifacts / "mistakes.html").read_text()
+
+
+def test_the_link_answers_at_once_and_shows_the_best_run_first(project):
+    server = project.start("whosthat", "ui", "--port", str(free_port()))
+    try:
+        link = next(line.split()[1] for line in server.stdout if line.startswith("Open "))
+        assert get(link)
+        with browser_page() as page:
+            page.set_viewport_size({"width": 1920, "height": 900})
+            page.goto(link)
+            first = page.locator(".ag-row[row-index='0']")
+            expect(first.first).to_contain_text(read_record(project / "models/selected").name)
+            for column in ("validation", "test/withheld-clean/macro_top1"):
+                expect(first.locator(f"[col-id*='{column}']")).to_contain_text(re.compile(r"\d"))
+        server.terminate()
+        assert server.wait(30) == 0
+    finally:
+        kill_tree(server)
 
 
 def test_the_registered_model_loads_and_answers_after_a_move(project):
@@ -121,7 +151,7 @@ def test_a_killed_run_is_marked_and_then_resumes_as_the_same_run(project):
     read_until(training, "epoch 3/12")
     kill_tree(training)
     (run,) = (run for run in project.runs("swift") if run.info.status == "RUNNING")
-    assert run.data.metrics["epoch"] >= 2
+    assert len(project.mlflow().get_metric_history(run.info.run_id, "train/loss")) >= 2
     assert not any(project.workspace.run("swift").iterdir())
     project.run("whosthat", "sync")
     assert project.mlflow().get_run(run.info.run_id).info.status == "KILLED"

@@ -74,10 +74,13 @@ def table(project, name):
     return pd.read_csv(project / f"results/trials/{name}.csv")
 
 
-def test_trials_rerun_nothing_else_and_reach_mlflow(tried):
+def test_trials_rerun_only_the_report_and_reach_mlflow(tried):
     ran = stages_run((tried.root.parent / "run.log").read_text())
-    assert len(ran) == 11
-    assert all(stage.startswith("trials-") for stage in ran)
+    assert len(ran) == 13
+    assert {stage for stage in ran if not stage.startswith("trials-")} == {"report"}
+    page = (tried / "results/report.html").read_text()
+    assert 'href="#trials"' in page
+    assert all(f"<h3>{name}</h3>" in page for name in [*TRIALS["tables"], "enrol/few"])
     (run,) = tried.runs("few")
     assert run.data.params["split"] == "new"
     assert "test/withheld-clean/macro_top1" in run.data.metrics

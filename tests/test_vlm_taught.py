@@ -147,7 +147,7 @@ def test_trace_and_steer_take_the_taught_model(taught, tmp_path, monkeypatch):
             taught, monkeypatch, "trace", image, "--page", tmp_path / "t.html"
         )
     page = (tmp_path / "t.html").read_text()
-    assert page.count("data:image/") == 4 and "&lt;a&gt;.svg" in page
+    assert page.count("data:image/") == 5 and "&lt;a&gt;.svg" in page
     assert "Toward Squirtle" in command(taught, monkeypatch, "steer", "7", "Hi", "--tokens", 2)
     project = taught.copy(tmp_path / "project")
     shutil.rmtree(project / "data/vlm/studies")

@@ -4,15 +4,14 @@ import base64
 import io
 import json
 import re
-import shutil
 from http.client import HTTPConnection
 
 import numpy as np
 import pytest
 from forms import black_on_transparent
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
-from support.servers import free_port, serving
+from playwright.sync_api import expect
+from support.servers import browser_page, free_port, serving
 from support.sprites import picture
 
 from whosthat.identify import Identifier
@@ -43,11 +42,7 @@ def address(finished):
 
 @pytest.fixture
 def page():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs `chromium` on PATH")
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page()
-        expect.set_options(timeout=60_000)
+    with browser_page() as page:
         requests, errors = [], []
         page.on("request", lambda request: requests.append(request.url.removeprefix("blob:")))
         page.on("pageerror", lambda error: errors.append(error))

@@ -1,4 +1,4 @@
-# The 150-class colour study: `whosthat run photos`. docs/photos.md has its results.
+# The 150-class colour study: `whosthat run photos`. docs/results.md has its results.
 
 fetch:
   kaggle-photos:

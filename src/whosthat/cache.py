@@ -67,7 +67,8 @@ class FeatureCache:
         for array in (np.array(list(arrays)), *arrays.values()):
             np.save(stream, array, allow_pickle=False)
         self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / key).write_bytes(_checksum(key, stream.getvalue()) + stream.getvalue())
+        payload = stream.getvalue()
+        (self.folder / key).write_bytes(_checksum(key, payload) + payload)
 
     def recall(self, name: str) -> dict[str, Any]:
         """Many small results as one entry, where a file for each would cost more than it saves."""

@@ -24,7 +24,7 @@ __all__ = ["Answer", "Guess", "Identifier"]
 Source = str | Path | bytes | Image.Image | np.ndarray
 
 MOST_THREADS = 8
-# Set on half of the species of the real sets in docs/identify.md.
+# Set on half of the species of the real sets in docs/results.md.
 FAINT = -6.0  # the salience below which a region is not worth asking about
 ODDS_WEIGHT, SHARPNESS = 0.25, 1.5  # of the log-odds in a rating, and of ratings in the mean
 LOWEST_RATING, CLEAR = -4.3, -2.5  # of a figure at all, and of one that settles the matter

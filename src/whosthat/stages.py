@@ -37,6 +37,7 @@ ENTRIES = {
     "benchmark": "deploy.benchmark:benchmark",
     "report": "report.build:report",
     "register": "tracking.sync:register",
+    "trials-list": "evaluation.trials:list_tables",
     "trials-split": "data.validate:split_trial",
     "trials-enrol": "deploy.few_shot:measure_enrolment",
     "trials-tables": "evaluation.compare:write_table",

@@ -18,6 +18,7 @@ def test_the_photo_study_runs_from_a_mirror_beside_a_default_that_has_both_tasks
     output = project.run("whosthat", "run")
     assert "models/colour.onnx" in output
     assert "results/colour/report.html" in output
+    assert 'href="colour/report.html"' in (project / "results/report.html").read_text()
     for task in ("silhouette", "colour"):
         assert project.mlflow().get_model_version_by_alias(f"whosthat-{task}", "released").run_id
     assert not stages_run(project.run("dvc", "repro"))

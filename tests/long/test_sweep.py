@@ -22,7 +22,8 @@ def test_a_queued_sweep_shows_in_dvc_and_in_mlflow(project):
         assert runs[rate].data.tags["dvc.exp"] == row["Experiment"]
         score = runs[rate].data.metrics["test/withheld-clean/macro_top1"]
         assert score == float(row["results/metrics/swift.json:withheld-clean"])
-        assert len(project.mlflow().list_artifacts(runs[rate].info.run_id)) == 2
+        artifacts = {each.path for each in project.mlflow().list_artifacts(runs[rate].info.run_id)}
+        assert {"checkpoint.safetensors", "mistakes.html", "plots", "scores.csv"} < artifacts
 
 
 def test_a_queued_experiment_runs_its_own_code_and_leaves_the_release(project):

@@ -1,5 +1,6 @@
 """Real servers on loopback, for the length of a test."""
 
+import shutil
 import socket
 import subprocess
 import time
@@ -7,6 +8,9 @@ import urllib.request
 from contextlib import contextmanager
 from http.server import ThreadingHTTPServer
 from threading import Thread
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from support.project import kill_tree
 
@@ -66,3 +70,12 @@ def answering(handler):
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+@contextmanager
+def browser_page():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs `chromium` on PATH")
+    with sync_playwright() as playwright:
+        expect.set_options(timeout=60_000)
+        yield playwright.chromium.launch(executable_path=chromium).new_page()

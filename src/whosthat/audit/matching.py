@@ -1,6 +1,6 @@
 """Is one picture a copy of another, judged by those two alone?
 
-The thresholds were set on one half of each set in docs/audit.md.
+The thresholds were set on one half of each set in docs/results.md.
 """
 
 from typing import NamedTuple

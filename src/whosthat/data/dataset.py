@@ -1,6 +1,6 @@
 """The split table, its named tests, and its images as models see them.
 
-Silhouettes, colour pictures and trials all have this one table. docs/formats.md explains it.
+Silhouettes, colour pictures and trials all have this one table. docs/reference.md explains it.
 """
 
 import hashlib

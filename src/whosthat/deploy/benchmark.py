@@ -15,9 +15,8 @@ from whosthat.config.params import Task
 from whosthat.config.results import BenchmarkSettings
 from whosthat.config.training import TEMPLATE_MODELS
 from whosthat.data.dataset import Dataset
-from whosthat.deploy.export import export_run, require_agreement
+from whosthat.deploy.files import RunFiles
 from whosthat.deploy.predictor import OnnxModel
-from whosthat.deploy.quantise import quantise
 from whosthat.hardware import choose_device
 from whosthat.metrics import macro_accuracy
 from whosthat.models.inference import Predictor, Run, top_guesses
@@ -137,9 +136,9 @@ def compare_runtimes(
         ONNX: folder / f"{name}.onnx",
         INT8: folder / f"{name}.int8.onnx",
     }
-    export_run(run, files[ONNX])
-    require_agreement(run.model, files[ONNX], run.dataset, tolerance)
-    quantise(files[ONNX], files[INT8], run)
+    exports = RunFiles(workspace, run, tolerance)
+    exports.float32(files[ONNX])
+    exports.int8(files[ONNX], files[INT8])
     predictors: dict[tuple[str, str], Predictor] = {
         TORCH: lambda inputs: run.model(torch.from_numpy(inputs)).numpy(),
         ONNX: OnnxModel(files[ONNX], torch.get_num_threads()).logits,

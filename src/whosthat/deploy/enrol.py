@@ -26,7 +26,7 @@ from whosthat.storage import atomic_write
 from whosthat.workspace import STARTER
 
 # The length of a new prototype, beside trained ones of length 1. A longer one is found more often,
-# but takes answers from the known species. docs/silhouettes.md says how it was chosen.
+# but takes answers from the known species. docs/results.md says how it was chosen.
 STRENGTH = 1.0
 TABLES = ("prototypes", "exemplars", "references", "owners")
 

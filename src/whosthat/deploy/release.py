@@ -12,9 +12,9 @@ import numpy as np
 
 from whosthat.config.params import Task
 from whosthat.config.results import ReleaseSettings
-from whosthat.deploy.export import export_run, require_agreement, write_card
+from whosthat.deploy.export import write_card
+from whosthat.deploy.files import RunFiles
 from whosthat.deploy.predictor import OnnxModel
-from whosthat.deploy.quantise import quantise
 from whosthat.deploy.rejection import fit_rejection, logits_for
 from whosthat.models.classifier import Classifier
 from whosthat.models.encoding import device_of
@@ -30,6 +30,7 @@ class _Export:
     """A run as a float32 file, and the images that its weights never saw."""
 
     run: Run
+    files: RunFiles
     file: Path
     rows: np.ndarray
     logits: np.ndarray
@@ -41,7 +42,7 @@ class _Export:
         """With 8-bit weights, unless they lose more than `most_loss`."""
         int8: dict[str, Any] = {}
         if most_loss is not None:
-            quantise(self.file, target, self.run)
+            self.files.int8(self.file, target)
             model = OnnxModel(target)
             logits = logits_for(model, self.run.dataset, self.rows)
             guesses = self.logits.argmax(axis=1), logits.argmax(axis=1)
@@ -73,10 +74,10 @@ def _export(workspace: Workspace, folder: Path, file: Path, tolerance: float) ->
         batches = logit_batches(Classifier(ready.model.encoder, head), ready.dataset, rows)
         logits = np.concatenate([*batches])
     run = replace(run, model=Classifier(run.model.encoder, head).cpu().eval())
-    export_run(run, file)
-    agreement = require_agreement(run.model, file, dataset, tolerance)
+    files = RunFiles(workspace, run, tolerance)
+    agreement = files.float32(file)
     facts = {"run": run.record.name, "record": run.record.digest, "agreement": agreement}
-    return _Export(run, file, rows, logits, facts)
+    return _Export(run, files, file, rows, logits, facts)
 
 
 def release(workspace: Workspace, params: Task) -> None:

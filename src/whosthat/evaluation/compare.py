@@ -21,8 +21,6 @@ from whosthat.records import (
     ALONE,
     read_predictions,
     read_scores,
-    remove_other_runs,
-    remove_other_scores,
 )
 from whosthat.storage import atomic_write, write_csv
 from whosthat.workspace import Workspace
@@ -87,8 +85,6 @@ def write_table(workspace: Workspace, params: SilhouetteParams, name: str) -> No
     """One table that sets some runs side by side, whether trials or not."""
     assert params.trials
     table, trials, main = params.trials.tables[name], params.trials.train, Workspace(workspace.root)
-    remove_other_runs(workspace, trials)
-    remove_other_scores(workspace, trials)
     homes = {run: workspace if run in trials else main for run in table.names}
 
     def predictions(runs: list[str]) -> dict[str, pd.DataFrame]:

@@ -1,6 +1,6 @@
 """What a pretrained network's embeddings say of a data set: wrong labels, and near or odd pictures.
 
-The thresholds were set on one half of each set in docs/audit.md.
+The thresholds were set on one half of each set in docs/results.md.
 """
 
 import io

@@ -2,6 +2,9 @@
 
 import os
 import re
+import shlex
+import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -13,8 +16,9 @@ from whosthat.config.params import load_params, read_yaml
 from whosthat.data.sources import MIRROR
 from whosthat.errors import WhosthatError
 from whosthat.pipeline.definition import refresh_definition, write_definition
+from whosthat.pipeline.progress import repro_with_progress
 from whosthat.pipeline.repair import repair
-from whosthat.pipeline.repository import dvc, ensure_git, studies
+from whosthat.pipeline.repository import ensure_git, studies
 from whosthat.records import RECORD, drop_resume_files
 from whosthat.report.colour import caveats_of, colour_summary
 from whosthat.storage import read_json
@@ -83,7 +87,7 @@ def reproduce(default: Workspace, study: str | None) -> None:
     try:
         for path in repair(workspace):
             print(f"{os.path.relpath(path)} differs from dvc.lock, and will be restored or remade.")
-        dvc(workspace.root, "repro")
+        repro_with_progress(workspace)
     finally:
         if study is not None:
             _withdraw_if_never_run(workspace)
@@ -98,8 +102,6 @@ def reproduce(default: Workspace, study: str | None) -> None:
         _print_results(workspace)
     elif params.vlm:
         print(f"\nReport:  {os.path.relpath(workspace.result('report.html'))}")
-    if (trials := getattr(params, "trials", None)) and trials.tables:
-        print(f"Trials:  {os.path.relpath(workspace.trials().result(''))}")
     if params.colour:
         _print_results(params.for_section("colour", workspace)[0])
     if params.vlm:
@@ -108,7 +110,15 @@ def reproduce(default: Workspace, study: str | None) -> None:
             "VLM:     retrieves {retrieval_top1:.1%}, names {naming_accuracy:.1%}".format(**figures)
         )
     print("MLflow:  `whosthat ui` serves it")
-    if study is not None:
+    if study is None:
+        # `make repro` does not activate the environment.
+        program = (
+            "whosthat" if shutil.which("whosthat") == sys.argv[0] else os.path.relpath(sys.argv[0])
+        )
+        drawing = default.root / "docs" / "drawing.svg"
+        command = ["identify", os.path.relpath(drawing)] if drawing.exists() else ["serve"]
+        print(f"\nTry:     {shlex.join([program, *command])}")
+    else:
         folder = os.path.relpath(workspace.root)
         print(
             f"\nTo share it, commit {folder}/dvc.yaml and {folder}/dvc.lock before pushing:\n"

@@ -1,12 +1,16 @@
 """Syncing every pipeline's runs, and serving MLflow's UI."""
 
-import os
+import signal
+import subprocess
 import sys
-from contextlib import suppress
+import time
+from contextlib import closing, suppress
+from http.client import HTTPConnection
 
 from whosthat.errors import WhosthatError
 from whosthat.pipeline.repository import pipelines_in_use, tool_environment
 from whosthat.system import listen
+from whosthat.tracking.runs import save_view
 from whosthat.tracking.store import Store, server_uri, sqlite_uri, store_lock
 from whosthat.tracking.sync import sync, tolerating_outage
 from whosthat.workspace import Workspace
@@ -26,24 +30,36 @@ def _free_port(host: str, wanted: int | None) -> int:
         return last
 
 
+def _answers(host: str, port: int) -> bool:
+    try:
+        with closing(HTTPConnection(host, port, timeout=2)) as connection:
+            connection.request("GET", "/health")
+            return connection.getresponse().status == 200
+    except OSError:
+        return False
+
+
 def serve_ui(default: Workspace, host: str, port: int | None) -> None:
     port = _free_port(host, port)
     runs = sync_all(default, None)
     if server_uri():
         with tolerating_outage():
             sync_all(default, server_uri())
-    with store_lock(default):  # MLflow's own front page leads to LLM traces, not to runs
-        page = f"#/experiments/{Store(default, None).experiment}/runs?workflowType=machine_learning"
-    print(f"{runs} runs. Ctrl+C stops the server. Open http://{host}:{port}/{page}", flush=True)
+    with store_lock(default):
+        page = save_view(Store(default, None))
+    print(f"Starting MLflow with {runs} runs. Ctrl+C stops it.", flush=True)
     command = [sys.executable, "-m", "mlflow", "ui", "--host", host, "--port", str(port)]
-    command += [
-        "--backend-store-uri",
-        sqlite_uri(default.repository / "mlflow.db"),
-        "--workers",
-        "1",
-    ]
+    command += ["--backend-store-uri", sqlite_uri(default.repository / "mlflow.db")]
+    command += ["--workers", "1", "--uvicorn-opts", "--log-level warning"]
     # MLflow's job runner starts several more processes, for features that are not used here.
     environment = tool_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     environment.pop("MLFLOW_TRACKING_URI", None)
-    os.chdir(default.root)
-    os.execve(sys.executable, command, environment)
+    with subprocess.Popen(command, cwd=default.root, env=environment) as server:
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: server.terminate())
+        while server.poll() is None:
+            if _answers(host, port):
+                print(f"Open http://{host}:{port}/{page}", flush=True)
+                break
+            time.sleep(0.1)
+    sys.exit(max(server.returncode, 0))

@@ -9,16 +9,9 @@ from PIL import Image
 from whosthat.config.results import ReportSettings
 from whosthat.data.shards import Shards
 from whosthat.records import ALONE
+from whosthat.report.charts import accuracy_chart, as_html, colour_of, new_chart
 from whosthat.report.page import embedded_image
-from whosthat.report.results import (
-    ReportData,
-    as_accuracy,
-    colour_of,
-    finish,
-    panels_of,
-    read_table,
-    render_report,
-)
+from whosthat.report.results import ReportData, read_table, render_report
 from whosthat.workspace import Workspace
 
 RUNS_PER_CARD = 2
@@ -98,31 +91,28 @@ class Gallery:
 
 
 def overlap_chart(data: SilhouetteData) -> str:
-    figure, (counts, panel) = panels_of(2)
-    images = data.dataset.images
+    axis = "IoU with the nearest training outline"
+    counts, images = new_chart("Withheld test outlines", axis), data.dataset.images
     overlaps = images.loc[
         (images["parent_split"] == "test") & (images["tier"] == "clean"), "nearest_iou"
     ]
     counts.hist(overlaps, np.linspace(0, 1, 41).tolist(), color="0.45")
-    counts.set(title="Withheld test outlines", xlabel="IoU with the nearest training outline")
+    chart = accuracy_chart("Top-1 on withheld-clean", axis)
     for place, run in enumerate(data.runs):
         bands = data.accuracy_by_iou[data.accuracy_by_iou["run"] == run]
         middles = (bands["iou_from"] + bands["iou_to"]) / 2
-        panel.plot(middles, bands["top1"], ".-", label=run, color=colour_of(place))
-    panel.set_xlabel("IoU with the nearest training outline")
-    as_accuracy(panel, "Top-1 on withheld-clean")
-    return finish(figure, panel)
+        chart.plot(middles, bands["top1"], ".-", label=run, color=colour_of(place))
+    return as_html(counts, chart)
 
 
-def render_silhouette(workspace: Workspace, settings: ReportSettings, vlm_section: str) -> str:
+def render_silhouette(workspace: Workspace, settings: ReportSettings, **parts: Any) -> str:
     data = SilhouetteData(workspace, settings)
     return render_report(
         "silhouette.html",
         data,
-        data.selection["validate_on"],
         credits=data.files.groupby(["source", "style", "credit"]).size().items(),
-        vlm_section=vlm_section,
         alone=ALONE,
         gallery=Gallery(data, settings.examples),
         overlap_chart=overlap_chart(data),
+        **parts,
     )

@@ -7,9 +7,10 @@ from matplotlib.ticker import PercentFormatter
 from PIL import Image
 
 from whosthat.config.vlm import Study, VlmParams
+from whosthat.report.charts import accuracy_chart, as_html, new_chart
 from whosthat.report.circuit import components_chart, faithfulness_chart, flow_chart
 from whosthat.report.page import embedded_image, render
-from whosthat.report.results import as_accuracy, finish, panels_of, read_table
+from whosthat.report.results import read_table
 from whosthat.storage import Bundle, read_json
 from whosthat.vlm.gallery import Gallery, drawn, labelled
 from whosthat.vlm.geometry import principal_plane
@@ -17,8 +18,8 @@ from whosthat.vlm.space import Vectors, lookalikes
 from whosthat.workspace import Workspace
 
 EXAMPLES, IMAGE_SIZE = 6, 96
-STUDY_EXAMPLES = ["Seel", "Pidgey"]
-HEAT_MAP_SPECIES = 30
+STUDY_EXAMPLES, STUDY_NAMING = ["Seel", "Pidgey"], 0.2
+HEAT_MAP_SPECIES = 20
 
 
 def as_image(pixels: np.ndarray) -> str:
@@ -72,98 +73,99 @@ class VlmData:
 
 
 def naming_chart(data: VlmData) -> str:
-    figure, panels = panels_of(2)
-    for panel, key in zip(panels, ("type", "generation"), strict=True):
+    charts = []
+    for key in ("type", "generation"):
         table = pd.DataFrame(data.figures["naming"][f"by_{key}"])
-        table.plot.bar(ax=panel, legend=False, rot=90 if key == "type" else 0, width=0.8)
-        panel.set(
-            title=f"Answers that are right, by {key}", ylim=(0, max(0.01, 1.1 * table.max().max()))
-        )
-        panel.yaxis.set_major_formatter(PercentFormatter(1))
-    return finish(figure, panels[0])
+        if best := table.max().max():
+            charts.append(chart := new_chart(f"Answers that are right, by {key}"))
+            table.plot.bar(ax=chart, legend=False, rot=90 if key == "type" else 0, width=0.8)
+            chart.axhline(STUDY_NAMING, color="black", linestyle="--", label="the study")
+            chart.set_ylim(0, 1.05 * max(best, STUDY_NAMING))
+            chart.yaxis.set_major_formatter(PercentFormatter(1))
+    return as_html(*charts)
 
 
 def retrieval_chart(data: VlmData) -> str:
-    figure, panels = panels_of(2)
-    curves = data.curves[data.curves["encoder"] == "vlm"]
-    for panel, among in zip(panels, ("tuning", "reported"), strict=True):
+    curves, charts = data.curves[data.curves["encoder"] == "vlm"], []
+    for among in ("tuning", "reported"):
+        charts.append(chart := accuracy_chart(f"Retrieval among the {among} species", "Layer"))
         for space, curve in curves.groupby("space"):
-            panel.plot(curve["layer"], curve[among], ".-", label=space)
+            chart.plot(curve["layer"], curve[among], ".-", label=space)
         for name, colour in (("dinov2", "C4"), ("pixels", "C7")):
             score = data.figures["retrieval"][name]["tuning_top1" if among == "tuning" else "top1"]
-            panel.axhline(score, linestyle="--", color=colour, label=f"{name}, standardised")
-        panel.axvline(data.layer, color="black", linewidth=0.7, label="chosen layer")
-        as_accuracy(panel, f"Retrieval among the {among} species")
-        panel.set_xlabel("Layer")
-    return finish(figure, panels[0])
+            chart.axhline(score, linestyle="--", color=colour, label=f"{name}, standardised")
+        chart.axvline(data.layer, color="black", linewidth=0.7, label="chosen layer")
+    return as_html(*charts)
 
 
-def _heat_map(panel: Axes, data: VlmData, space: str, names: list[str]) -> None:
-    rows = [data.vectors.names.index(name) for name in names]
-    cells = data.vectors.similarities(data.layer, space)[np.ix_(rows, rows)]
-    panel.figure.colorbar(panel.imshow(cells), shrink=0.7)
-    panel.set_xticks(range(len(names)), names, rotation=90, fontsize=7)
-    panel.set_yticks(range(len(names)), names, fontsize=7)
-    panel.set_title(f"Cosine, {space}")
-    panel.grid(False)
+def _heat_map(data: VlmData, space: str) -> Axes:
+    chart, names = new_chart(f"Cosine, {space}", height=4), data.vectors.names[:HEAT_MAP_SPECIES]
+    cells = data.vectors.similarities(data.layer, space)[: len(names), : len(names)]
+    chart.figure.colorbar(chart.imshow(cells), shrink=0.7)
+    chart.set_xticks(range(len(names)), names, rotation=90, fontsize=8)
+    chart.set_yticks(range(len(names)), names, fontsize=8)
+    chart.grid(False)
+    return chart
 
 
-def heat_maps(data: VlmData) -> str:
-    figure, panels = panels_of(2, 5)
-    for panel, space in zip(panels, ("raw", "standardised"), strict=True):
-        _heat_map(panel, data, space, data.vectors.names[:HEAT_MAP_SPECIES])
-    return finish(figure, panels[0])
-
-
-def pca_chart(data: VlmData, layers: list[int]) -> str:
-    figure, panels = panels_of(len(layers), 4)
-    vectors = data.vectors
-    for panel, layer in zip(panels, layers, strict=True):
-        plane = principal_plane(vectors, layer)
-        points = plane.transform(vectors.placed(layer, "standardised"))
-        panel.scatter(points[:, 0], points[:, 1], s=8, color="#c8cdd6")
-        for (label, members), marker in zip(data.groups.items(), "o^x", strict=True):
-            own = points[np.isin(vectors.names, members)]
-            panel.scatter(own[:, 0], own[:, 1], s=22, marker=marker, label=label)
-        for name, bundle in data.own.items():
-            own = plane.transform(vectors.placed(layer, "standardised", bundle.array("vectors")))
-            panel.scatter(own[:, 0], own[:, 1], s=110, marker="*", edgecolors="black", label=name)
-        explained = plane.explained_variance_ratio_.sum()
-        panel.set(title=f"Layer {layer}: {explained:.0%} of the variance", xticks=[], yticks=[])
-    return finish(figure, panels[0])
+def _pca_chart(data: VlmData, layer: int) -> Axes:
+    vectors, plane = data.vectors, principal_plane(data.vectors, layer)
+    chart = new_chart(f"Layer {layer}: {plane.explained_variance_ratio_.sum():.0%} of the variance")
+    points = plane.transform(vectors.placed(layer, "standardised"))
+    chart.scatter(points[:, 0], points[:, 1], s=8, color="#c8cdd6")
+    for (label, members), marker in zip(data.groups.items(), "o^x", strict=True):
+        own = points[np.isin(vectors.names, members)]
+        chart.scatter(own[:, 0], own[:, 1], s=22, marker=marker, label=label)
+    for name, bundle in data.own.items():
+        own = plane.transform(vectors.placed(layer, "standardised", bundle.array("vectors")))
+        chart.scatter(own[:, 0], own[:, 1], s=110, marker="*", edgecolors="black", label=name)
+    chart.set(xticks=[], yticks=[])
+    return chart
 
 
 def confusion_chart(data: VlmData) -> str:
     sources, count = data.figures["confusion_rank"], len(data.vectors.names)
     if not (sources := [key for key, spaces in sources.items() if spaces["raw"]["pairs"]]):
         return ""
-    figure, (*panels, layers) = panels_of(len(sources) + 1, 3)
+    charts = [layers := new_chart("Median rank of all wrong guesses", "Layer")]
     layers.plot(data.layers["layer"], data.layers["rank/confusion"], ".-")
-    layers.set(title="All wrong guesses", xlabel="Layer", ylabel="Median rank", ylim=(0, None))
-    for panel, source in zip(panels, sources, strict=True):
+    layers.set_ylim(0, None)
+    for source in sources:
+        charts.append(chart := new_chart(f"Species, by wrong guesses: {source}", "Mean rank"))
         own = data.confusion[data.confusion["source"] == source]
         for space in ("standardised", "raw"):
-            panel.hist(own[space].astype(float), 15, range=(1, count), alpha=0.55, label=space)
-        panel.axvline((count + 2) / 2, color="black", linestyle="--", label="chance")
-        panel.set(title=source, xlabel="A species' mean rank", ylabel="Species")
-    return finish(figure, panels[0])
+            chart.hist(own[space].astype(float), 15, range=(1, count), alpha=0.55, label=space)
+        chart.axvline((count + 2) / 2, color="black", linestyle="--", label="chance")
+    return as_html(*charts)
 
 
 def probes_chart(data: VlmData) -> str:
-    figure, (accuracies, ranks) = panels_of(2, 4)
     table, count = data.layers.set_index("layer"), len(data.vectors.names)
+    accuracies = accuracy_chart("Probes, top-1", "Layer")
     for place, key in enumerate(("species", "family", "type")):
         accuracies.plot(table[f"probe/{key}"], ".-", color=f"C{place}", label=key)
         accuracies.plot(table[f"shuffled/{key}"], ":", color=f"C{place}", label=f"{key}, shuffled")
-    as_accuracy(accuracies, "Probes, top-1")
+    ranks = new_chart(f"Median rank of the right name among {count}", "Layer")
     lines = {"probe": "species probe", "lens": "logit lens", "lens_corrected": "lens, less priors"}
     for (key, label), colour in zip(lines.items(), ("C0", "C3", "C4"), strict=True):
         ranks.plot(table[f"rank/{key}"], ".-", color=colour, label=label)
     ranks.axhline((count + 1) / 2, color="black", linestyle="--", label="chance")
-    ranks.set(title=f"Median rank of the right name among {count}", xlabel="Layer")
-    accuracies.set_xlabel("Layer")
-    ranks.legend(frameon=False, fontsize=8)
-    return finish(figure, accuracies)
+    return as_html(accuracies, ranks)
+
+
+def steering_chart(data: VlmData) -> str:
+    if not (steering := data.figures["steering"]):
+        return ""
+    rows = pd.DataFrame({name: row["prefilled"] for name, row in steering["conditions"].items()}).T
+    titles = {"target_gain_rank": "the target's name, by its gain", "animal_rank": "its animal"}
+    charts = []
+    for key, title in titles.items():
+        charts.append(chart := new_chart(f"Median rank of {title}", "Lower is better"))
+        ranks = rows[key].astype(float).dropna()[::-1]
+        chart.barh(
+            ranks.index, ranks, color=["0.7" if "-" in name else "C0" for name in ranks.index]
+        )
+    return as_html(*charts)
 
 
 def _study(workspace: Workspace, params: Study) -> str:
@@ -180,30 +182,26 @@ def _study(workspace: Workspace, params: Study) -> str:
         as_image=as_image,
         naming_chart=naming_chart(data),
         retrieval_chart=retrieval_chart(data),
-        heat_maps=heat_maps(data),
-        pca_chart=pca_chart(data, layers),
+        heat_maps=as_html(*(_heat_map(data, space) for space in ("raw", "standardised"))),
+        pca_chart=as_html(*(_pca_chart(data, layer) for layer in layers)),
         confusion_chart=confusion_chart(data),
         probes_chart=probes_chart(data),
+        steering_chart=steering_chart(data),
     )
 
 
 def exposure_chart(levels: pd.DataFrame) -> str:
-    figure, (shares, given) = panels_of(2)
+    shares = accuracy_chart("Species in the unseen style")
+    given = new_chart("Times that a name is given to others")
     table = levels.set_index("exposure").rename(index={0: "untaught"})
     table[["named", "seen"]].plot.bar(ax=shares, legend=False, rot=0)
-    table["given_to_others"].plot.bar(
-        ax=given, rot=0, color="C3", title="Times that a name is given to others"
-    )
-    as_accuracy(shares, "Species in the unseen style")
-    return finish(figure, shares)
+    table["given_to_others"].plot.bar(ax=given, rot=0, color="C3", label="_")
+    return as_html(shares, given)
 
 
 def teaching_chart(history: pd.DataFrame) -> str:
-    curves = history.set_index("step")
-    figure, panels = panels_of(len(curves.columns))
-    for panel, name in zip(panels, curves, strict=True):
-        curves[name].plot(ax=panel, style=".-", title=name, label="_")
-    return finish(figure, panels[0])
+    curves = history.set_index("step").items()
+    return as_html(*(c.plot(ax=new_chart(name), style=".-", label="_") for name, c in curves))
 
 
 def render_section(workspace: Workspace, params: VlmParams) -> str:

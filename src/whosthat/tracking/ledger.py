@@ -11,12 +11,13 @@ import sys
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from whosthat.errors import WhosthatError
 from whosthat.records import CHECKPOINT, RECORD, RunRecord, read_record, verified_checkpoint
 from whosthat.storage import (
     INDEX,
@@ -53,6 +54,11 @@ class Entry:
     def scores(self) -> dict[str, Any] | None:
         path = self.folder / SCORES
         return read_document(path, "scores") if path.exists() else None
+
+    @property
+    def drawings(self) -> Path:
+        """The folder for its plots and its page of mistakes."""
+        return self.folder / "drawings"
 
     @property
     def onnx(self) -> Path | None:
@@ -131,11 +137,24 @@ def _enter_run(workspace: Workspace, folder: Path) -> None:
             write_json(draft / ORIGIN, origin_of(workspace))
 
 
+def _draw(workspace: Workspace, entry: Entry) -> None:
+    """While the images are at hand. If they are not, a later sync may find them."""
+    from whosthat.report.run import draw_run
+
+    with suppress(WhosthatError, FileNotFoundError), atomic_write(entry.drawings) as (draft,):
+        draw_run(replace(workspace, task=entry.record.recipe.task), entry.record, draft)
+
+
 def _enter_scores(workspace: Workspace, path: Path) -> None:
     scores = read_document(path, "scores")
     entry = _entry(workspace, scores["record"])
     if entry.folder.exists() and scores["run"] == path.stem:  # else it is a user's copy
         _copy(path, entry.folder / SCORES)
+        if not entry.drawings.exists():
+            _draw(
+                replace(workspace, results=path.parents[1].relative_to(workspace.root).as_posix()),
+                entry,
+            )
 
 
 def _enter_release(workspace: Workspace, summary: Path) -> Entry | None:

@@ -7,14 +7,16 @@ from typing import Any
 import pandas as pd
 from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, ViewType
 
+from whosthat.config.data import marked
 from whosthat.config.training import Recipe
-from whosthat.records import History, run_key
+from whosthat.records import ALONE, History, run_key
 from whosthat.storage import INDEX, Bundle, read_json
 from whosthat.tracking import ledger
 from whosthat.tracking.store import CLONE, COMMIT, RECORD, Store
 
 KEY = "whosthat.fingerprint"  # of the run's name, recipe and data
-SCORES, REGISTERED = "whosthat.scores", "whosthat.registered"
+SCORES, DRAWN, REGISTERED = "whosthat.scores", "whosthat.drawn", "whosthat.registered"
+VIEW = "scores"
 
 
 def all_runs(store: Store) -> list[Run]:
@@ -101,11 +103,45 @@ def log_metrics(store: Store, run_id: str, values: dict[str, float], step: int =
     store.client.log_batch(run_id, [Metric(key, value, now, step) for key, value in values.items()])
 
 
-def log_history(store: Store, run_id: str, history: list[dict[str, float]]) -> None:
-    logged = {point.step for point in store.client.get_metric_history(run_id, "epoch")}
-    for scores in history:
-        if scores["epoch"] not in logged:
-            log_metrics(store, run_id, scores, int(scores["epoch"]))
+def log_history(store: Store, run_id: str, history: History) -> None:
+    """Only the curves that people choose by: the Compare page shows six metrics at a time."""
+    for key in history[0] if history else []:
+        if key == "train/loss" or key.endswith("/macro_top1"):
+            logged = {point.step for point in store.client.get_metric_history(run_id, key)}
+            for scores in history:
+                if scores["epoch"] not in logged:
+                    log_metrics(store, run_id, {key: scores[key]}, int(scores["epoch"]))
+
+
+def log_table(store: Store, run_id: str, name: str, rows: list[dict[str, Any]]) -> None:
+    store.client.log_text(run_id, pd.DataFrame(rows).round(5).to_csv(index=False), f"{name}.csv")
+
+
+def log_scores(store: Store, run_id: str, scores: dict[str, Any]) -> None:
+    """A test is a metric if its validation set scored the run. The table has all of them."""
+    tests = {marked(test["test"]): test for test in scores["tests"]}
+    shown = tests.keys() & scores["validation"].keys() or tests.keys()
+    log_metrics(store, run_id, {f"test/{n}/macro_top1": tests[n]["macro_top1"] for n in shown})
+    rows = [
+        {"run": scores["run"] + suffix} | test | {"test": marked(test["test"])}
+        for part, suffix in (("tests", ""), ("network_alone", ALONE))
+        for test in scores.get(part, [])
+    ]
+    log_table(store, run_id, "scores", rows)
+
+
+def save_view(store: Store) -> str:
+    """Returns the address, on a server, of the runs with their scores, the best first."""
+    keys = {key for run in all_runs(store) for key in run.data.metrics if key.startswith("test/")}
+    columns = ["params.`task`", "params.`model`", "metrics.`validation`"]
+    columns += [*(f"metrics.`{key}`" for key in sorted(keys)), "attributes.`Models`"]
+    view = {"orderByKey": "metrics.`validation`", "orderByAsc": False, "selectedColumns": columns}
+    store.client.set_experiment_tag(
+        store.experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view)
+    )
+    # Without the workflow, MLflow's sidebar leads to LLM traces.
+    query = f"workflowType=machine_learning&viewStateShareKey={VIEW}"
+    return f"#/experiments/{store.experiment}/runs?{query}"
 
 
 def _study_metrics(bundle: Bundle, time: int) -> list[Metric]:

@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from filelock import FileLock, Timeout
 from mlflow.entities import Run
 
-from whosthat.config.data import marked
 from whosthat.config.training import Recipe
 from whosthat.errors import WhosthatError
 from whosthat.records import RECORD, History, honest_mean, run_key
@@ -15,8 +14,6 @@ from whosthat.storage import sha256_of
 from whosthat.tracking import ledger, registry, runs
 from whosthat.tracking.store import Store, server_uri, store_lock
 from whosthat.workspace import Workspace
-
-TEST_METRICS = ("macro_top1", "macro_top5", "top1", "ci_low", "ci_high")
 
 
 class TrackingError(WhosthatError):
@@ -67,14 +64,11 @@ def _deliver_training(store: Store, known: list[Run], entry: ledger.Entry) -> Ru
     run_id = runs.open_training(
         store, known, record.name, record.recipe, record.data_digest, entry.origin, record.history
     )
-    facts: dict[str, float] = {
-        "parameters": record.parameters,
-        "selected_epoch": record.selected_epoch,
-    }
-    selected = {f"selected/{name}/macro_top1": score for name, score in record.validation.items()}
-    if selected:
-        facts["validation"] = honest_mean(record.validation)
-    runs.log_metrics(store, run_id, facts | selected)
+    for tag in ("parameters", "selected_epoch"):
+        client.set_tag(run_id, tag, getattr(record, tag))
+    if record.validation:
+        runs.log_metrics(store, run_id, {"validation": honest_mean(record.validation)})
+    runs.log_table(store, run_id, "history", record.history)
     for artifact in artifacts:
         client.log_artifact(run_id, str(artifact))
     client.set_terminated(run_id, end_time=entry.origin["time_ms"])
@@ -85,14 +79,11 @@ def _deliver_training(store: Store, known: list[Run], entry: ledger.Entry) -> Ru
 def _deliver_later_results(store: Store, run: Run, entry: ledger.Entry, is_release: bool) -> None:
     run_id, tags = run.info.run_id, run.data.tags
     if (scores := entry.scores) and tags.get(runs.SCORES) != scores["digest"]:
-        values = {
-            f"{prefix}/{marked(t['test'])}/{key}": t[key]
-            for part, prefix in (("tests", "test"), ("network_alone", "network-alone"))
-            for t in scores.get(part, [])
-            for key in TEST_METRICS
-        }
-        runs.log_metrics(store, run_id, values)
+        runs.log_scores(store, run_id, scores)
         store.client.set_tag(run_id, runs.SCORES, scores["digest"])
+    if entry.drawings.exists() and runs.DRAWN not in tags:
+        store.client.log_artifacts(run_id, str(entry.drawings))
+        store.client.set_tag(run_id, runs.DRAWN, "yes")
     if onnx := entry.onnx:
         # A change to the exporter gives the same run a new file.
         sha256, task = sha256_of(onnx), entry.record.recipe.task

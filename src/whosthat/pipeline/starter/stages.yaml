@@ -3,7 +3,7 @@
 # Outputs marked `cache: false` are small, and live in Git. DVC deletes a stage's outputs before it
 # runs, unless they `persist`. Those of the long stages do not, since that ends the run cache.
 # Studies and `whosthat init` get the stages that their params.yaml needs. So does this file,
-# when a section is added or removed. docs/pipeline.md has the details.
+# when a section is added or removed. docs/reference.md has the details.
 
 vars:
   - layout:
@@ -223,11 +223,20 @@ stages:
       - results/vlm.json
       - results/vlm
       - data/vlm
+      - results/trials
+      - ${colour_results}/report.html
     params: [report, vlm.gallery, vlm.own, vlm.retrieval.reported]
     outs:
       - results/report.html: {persist: true}
 
   # Trials: runs on other splits of the silhouettes, which are never released
+
+  trials-list:
+    cmd: ${stage} trials-list
+    deps: [.fingerprints/trials-list]
+    params: [trials]
+    outs:
+      - results/trials/tables.json: {cache: false, persist: true}
 
   trials-split:
     foreach: ${trials.splits}
@@ -300,6 +309,7 @@ stages:
       cmd: ${stage} trials-tables
       deps:
         - .fingerprints/trials-tables
+        - results/trials/tables.json
         - results/predictions
         - results/scores
         - models/runs
