@@ -461,7 +461,7 @@ stages:
   colour-report:
     cmd: ${stage} colour-report
     deps:
-      - .fingerprints/report
+      - .fingerprints/colour-report
       - data/colour/pictures
       - data/colour/split
       - models/colour/runs
@@ -479,7 +479,7 @@ stages:
       - ${colour_results}/calibration.csv
       - ${colour_results}/latency.csv
       - ${colour_results}/int8.csv
-    params: [colour.report]
+    params: [colour.report, colour.pictures]
     outs:
       - ${colour_results}/report.html: {persist: true}
 

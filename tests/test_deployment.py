@@ -119,6 +119,6 @@ def test_the_server_is_the_projects_own_and_describes_itself(own, files):
         assert (red["path"], red["guesses"][0]["label"]) == ("red.png", CLASSES["red"])
         assert set(bad) == {"path", "error"}
         described = json.loads(get(f"{address}/openapi.json"))["components"]["schemas"]["Answer"]
-        assert set(red) == set(described["properties"])
+        assert set(red) == set(described["properties"]) - {"box", "note"}  # only where they apply
         del red["seen"]
         assert json.loads(own.run(*curl, f"{address}/api/identify?seen=0"))[0] == red

@@ -30,6 +30,7 @@ def test_two_processes_make_one_run_that_scores_like_one_process(project):
     assert double.history[-1]["train/loss"] == pytest.approx(loss, rel=0.15)
 
 
+@pytest.mark.long
 def test_two_nodes_share_the_encoding_and_fit_the_head_of_one(own, tmp_path):
     nodes, port = [own.copy(tmp_path / name) for name in ("first", "second")], free_port()
     single = load_file(own / "models/colour/runs/dinov2" / CHECKPOINT)

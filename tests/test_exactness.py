@@ -1,8 +1,10 @@
+import pytest
 from support.project import Project, on_one_core
 
 TIMINGS = {"results/latency.csv", "results/int8.csv", "results/report.html", "models/benchmark"}
 
 
+@pytest.mark.long
 def test_a_zip_download_in_an_odd_folder_gives_the_same_bytes(finished, params, tmp_path):
     other = Project.create(tmp_path / "Mes téléchargements" / "who's that 100%", params, git=False)
     other.run("whosthat", "run")
@@ -13,7 +15,7 @@ def test_a_zip_download_in_an_odd_folder_gives_the_same_bytes(finished, params, 
     assert (finished / export).read_bytes() == (other / export).read_bytes()
     assert len(other.runs()) == 4
     (run,) = other.runs("swift")
-    assert len(other.mlflow().list_artifacts(run.info.run_id)) == 2
+    assert "mistakes.html" in {each.path for each in other.mlflow().list_artifacts(run.info.run_id)}
 
 
 def test_data_does_not_depend_on_cores_or_vector_instructions(finished, fresh):

@@ -12,7 +12,6 @@ from support.project import REPOSITORY
 from whosthat import fingerprint as fingerprints
 from whosthat.config.base import Section
 from whosthat.config.params import SilhouetteParams, read_yaml
-from whosthat.config.vlm import VlmParams
 from whosthat.fingerprint import PARAMS, fingerprint, import_closure
 from whosthat.pipeline.definition import body_of
 from whosthat.stages import ENTRIES, entry_of, module_of
@@ -64,12 +63,13 @@ def test_a_stage_imports_the_code_of_the_parameters_that_it_reads(name):
         assert is_only_named or file in files, key
 
 
-def source_with_helpers(function):
+def source_with_helpers(function, callers=()):
     """Its source, and that of the functions of its module that it calls."""
     source, module = inspect.getsource(function), inspect.getmodule(function)
-    helpers = {getattr(module, name, None) for name in re.findall(r"(\w+)\(", source)} - {function}
+    helpers = {getattr(module, name, None) for name in re.findall(r"(\w+)\(", source)}
+    helpers -= {*(callers := (*callers, function))}
     own = [h for h in helpers if inspect.isfunction(h) and h.__module__ == module.__name__]
-    return source + "".join(map(source_with_helpers, own))
+    return source + "".join(source_with_helpers(helper, callers) for helper in own)
 
 
 @pytest.mark.parametrize("name", sorted(STAGES.keys() - {"register"}))
@@ -78,21 +78,25 @@ def test_a_stage_lists_the_sections_that_it_reads(name):
     function = getattr(import_module(module_of(entry)), ENTRIES[entry].partition(":")[2])
     source, section = source_with_helpers(function), name.rpartition("-")[0]
     read = set(re.findall(r"(?m)(?<![.\w])params\.(?!yaml|trials$)(?:trials\.)?(\w+)", source))
-    if "params.model_dump" in source:  # the record of the whole study
-        read = VlmParams.model_fields.keys() - {"own", "silhouettes"}
+    read -= {"has_small_file", "sections", "for_section", "colour"}  # these change dvc.yaml itself
+    if name in ("vlm-summary", "trials-list"):  # they list their whole section
+        read = {section}
     if section == "colour":  # one function serves both tasks, and colour has none of these
         read -= {"tiers", "vlm", "leaderboard", *["evaluate"] * (entry == "leaderboard")}
-    read = {key.replace("refits", "refit") for key in read if section or key != "refits"}
-    if entry == "train":  # only a refit asks whether there is one
-        read -= {"refit"}
+    if name == "colour-refit":  # `run_stage` asks whether there is one
+        read |= {"refit"}
     listed = (key.removeprefix(f"{section}.") for key in STAGES[name].get("params", []))
     assert read == {key.removeprefix("noise.").split(".")[0] for key in listed}
 
 
 def test_only_training_imports_the_trainer_and_no_stage_imports_tracking():
-    for package, users in {"training": {"train", "refit"}, "tracking": {"register"}}.items():
-        files = {entry: import_closure(module_of(entry))[0] for entry in ENTRIES}
-        assert {e for e in files if any(f.startswith(f"{package}/") for f in files[e])} == users
+    files = {entry: import_closure(module_of(entry))[0] for entry in ENTRIES}
+    for start, users in {
+        "training/loop": {"train", "refit"},
+        "training/": {"train", "refit", "vlm-teach", "vlm-circuit"},
+        "tracking/": {"register"},
+    }.items():
+        assert {e for e in files if any(f.startswith(start) for f in files[e])} == users
 
 
 def test_comments_docstrings_and_layout_do_not_count_but_code_does():

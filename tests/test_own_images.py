@@ -75,7 +75,11 @@ def test_the_copied_test_is_marked_wherever_it_appears(own):
         assert marks == {("unseen", False), ("copied", True)}
     (run,) = own.runs(experiment="project")
     assert "test/unseen/macro_top1" in run.data.metrics
-    for names in (run.data.metrics, json.loads((own / "results/metrics/dinov2.json").read_text())):
+    (table,) = own.root.glob(f"mlruns/*/{run.info.run_id}/artifacts/scores.csv")
+    for names in (
+        pd.read_csv(table)["test"],
+        json.loads((own / "results/metrics/dinov2.json").read_text()),
+    ):
         assert {"copied-leaked" in name for name in names if "copied" in name} == {True}
     assert "copied (leaked)" in (own / "results/report.html").read_text()
     assert own.released("project-colour").run_id

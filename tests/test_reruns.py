@@ -23,6 +23,7 @@ def test_a_comment_and_a_docstring_in_every_module_rerun_nothing(project):
     assert project.run("git", "status", "--porcelain", ".fingerprints", "results") == ""
 
 
+@pytest.mark.long
 def test_a_rename_in_the_trainer_retrains_and_does_nothing_more(project):
     before = project.locked_hashes()
     replace_in(project / "src/whosthat/training/loop.py", "check_learning", "try_learning")

@@ -29,6 +29,7 @@ def add_study(project, name):
     return project / "pipelines" / name
 
 
+@pytest.mark.long
 def test_a_folder_remote_carries_a_study_that_ran_and_ignores_one_that_did_not(project, tmp_path):
     add_study(project, "never-run")
     study = add_study(project, "pilot-split")

@@ -165,6 +165,7 @@ def test_a_killed_run_is_marked_and_then_resumes_as_the_same_run(project):
     assert len(project.runs("swift")) == 2
 
 
+@pytest.mark.long
 def test_training_outlasts_its_server_and_the_next_sync_delivers_the_run(project, tmp_path):
     port, local = free_port(), (project / "mlflow.db").read_bytes()
     with project.editing_params() as params:
@@ -194,7 +195,9 @@ def test_training_outlasts_its_server_and_the_next_sync_delivers_the_run(project
     assert (project / "mlflow.db").read_bytes() == local
 
 
-@pytest.mark.parametrize("options", [[], ["--temp"]], ids=["workspace", "temp"])
+@pytest.mark.parametrize(
+    "options", [[], pytest.param(["--temp"], marks=pytest.mark.long)], ids=["workspace", "temp"]
+)
 def test_only_a_repro_moves_the_release(project, options):
     with project.editing_params() as params:
         params["train"] = {"template": params["train"]["template"]}

@@ -22,7 +22,7 @@ from whosthat.vlm import teaching
 from whosthat.vlm.features import load_model
 from whosthat.vlm.gallery import Gallery
 
-COLOUR = "pictures duplicates split validate train:tiny select refit release"
+COLOUR = "pictures duplicates split validate train:tiny evaluate:tiny select refit release"
 VLM = "vectors baselines retrieval naming likelihood steering probes teach:taught teach:untaught"
 VLM += " study:taught study:untaught circuit:taught summary"
 LESSONS = {"species": 10, "exposures": [1, 2], "styles": ["animated-front"], "layers": [1, 4]}
@@ -138,6 +138,7 @@ def test_the_circuit_is_tested_on_other_species_and_reported(taught, figures):
     assert gaps["taught"] > abs(gaps["untaught"])
     page = (taught / "results/report.html").read_text()
     assert "no evidence about Qwen" in page and "A known answer" in page
+    assert all(f'href="{link}"' in page for link in ("colour/report.html", "#vlm", "#taught"))
 
 
 def test_trace_and_steer_take_the_taught_model(taught, tmp_path, monkeypatch):

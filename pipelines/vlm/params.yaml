@@ -34,7 +34,7 @@ vlm:
         styles: [dream-world, game, animated-front]
         validate_on: home
         copies: 5
-        steps: 1600
+        steps: 700
         lr: 0.002
         layers: [9, 32]
       untaught: {<<: *lessons, steps: 0}

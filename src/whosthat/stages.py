@@ -46,6 +46,7 @@ ENTRIES = {
     "colour-duplicates": "audit.stage:group_duplicates",
     "colour-split": "data.split:split_colour",
     "colour-validate": "data.validate:validate_colour",
+    "colour-report": "report.colour:report",
     "vlm-vectors": "vlm.features:store_vectors",
     "vlm-own": "vlm.features:store_own_vectors",
     "vlm-baselines": "vlm.baselines:store_baselines",

@@ -1,12 +1,13 @@
-"""The report stages. They draw on recorded files, and run no model."""
+"""The stage `report`: the front page. It draws on recorded files, and runs no model."""
 
-from whosthat.config.params import ColourParams, Params, SilhouetteParams
-from whosthat.report.colour import colour_headline, colour_summary, render_colour
+from whosthat.config.params import Params, SilhouetteParams
+from whosthat.report.colour import colour_headline
+from whosthat.report.output import write_page
 from whosthat.report.page import render
 from whosthat.report.results import read_table
 from whosthat.report.silhouette import render_silhouette
 from whosthat.report.vlm import render_section
-from whosthat.storage import INDEX, atomic_write, own_document, read_json, remove_files
+from whosthat.storage import INDEX, own_document, read_json, remove_files
 from whosthat.workspace import Workspace
 
 
@@ -18,9 +19,7 @@ def _remove_other_subjects(workspace: Workspace, subjects: list[str]) -> None:
             remove_files(folder, [*index["files"], INDEX])
 
 
-def _page(workspace: Workspace, params: Params | ColourParams) -> str:
-    if isinstance(params, ColourParams):
-        return render_colour(workspace, params)
+def _page(workspace: Workspace, params: Params) -> str:
     others, further = list[tuple[str, str, str]](), ""  # cards that lead on, and sections
     if params.colour:
         headline = colour_headline(params.for_section("colour", workspace)[0])
@@ -46,8 +45,5 @@ def _page(workspace: Workspace, params: Params | ColourParams) -> str:
     return render("build.html", others=others, further=further)
 
 
-def report(workspace: Workspace, params: Params | ColourParams) -> None:
-    with atomic_write(workspace.result("report.html")) as (draft,):
-        draft.write_text(_page(workspace, params), encoding="utf-8")
-    if isinstance(params, ColourParams):
-        print(*colour_summary(workspace), sep="\n")
+def report(workspace: Workspace, params: Params) -> None:
+    write_page(workspace.result("report.html"), _page(workspace, params))

@@ -1,4 +1,4 @@
-"""The colour report's own data, pictures and charts."""
+"""The stage `colour-report`: its page, and the lines that end a run."""
 
 import os
 from typing import Any
@@ -14,6 +14,7 @@ from whosthat.metrics import macro_accuracy
 from whosthat.records import read_scores
 from whosthat.report.charts import accuracy_chart, as_html, colour_of, new_chart
 from whosthat.report.mistakes import thumbnail, worst_mistakes
+from whosthat.report.output import write_page
 from whosthat.report.results import ReportData, read_table, render_report
 from whosthat.storage import read_json
 from whosthat.workspace import Workspace
@@ -97,7 +98,7 @@ def calibration_chart(data: ColourData) -> str:
     return as_html(right, counts)
 
 
-def render_colour(workspace: Workspace, params: ColourParams) -> str:
+def _page(workspace: Workspace, params: ColourParams) -> str:
     data = ColourData(workspace, params)
     mistakes = data.winners(data.confusions).query("label != guess")
     mistakes = mistakes.sort_values("images", ascending=False, kind="stable")
@@ -117,6 +118,11 @@ def render_colour(workspace: Workspace, params: ColourParams) -> str:
         confusion_chart=confusion_chart(data, mistakes),
         calibration_chart=calibration_chart(data),
     )
+
+
+def report(workspace: Workspace, params: ColourParams) -> None:
+    write_page(workspace.result("report.html"), _page(workspace, params))
+    print(*colour_summary(workspace), sep="\n")
 
 
 def caveats_of(split: dict[str, Any]) -> tuple[bool, str]:

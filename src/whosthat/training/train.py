@@ -24,6 +24,7 @@ from whosthat.models.backbone import (
     describe_backbone,
     in_whole_patches,
 )
+from whosthat.models.captions import text_encoder
 from whosthat.models.checkpoint import (
     ModelCard,
     build_model,
@@ -47,7 +48,6 @@ from whosthat.records import (
 )
 from whosthat.storage import atomic_write, digest_of, sha256_of
 from whosthat.system import track
-from whosthat.training.captions import text_encoder
 from whosthat.training.distributed import hardware_for, launch, needs_launch
 from whosthat.training.fusion import with_templates
 from whosthat.training.loop import Job, Listener, Refit, Trainer

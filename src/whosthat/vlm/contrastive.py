@@ -21,9 +21,9 @@ from whosthat.hardware import Hardware
 from whosthat.hub import explaining
 from whosthat.imaging.preprocess import to_input
 from whosthat.models.backbone import Backbone, build_backbone, describe_backbone
+from whosthat.models.captions import text_encoder
 from whosthat.models.encoding import CachedEncoder, InBfloat16
 from whosthat.models.names import SCALE, name_vectors
-from whosthat.training.captions import text_encoder
 from whosthat.vlm.generate import draws_of, picks
 from whosthat.vlm.model import placement, weights_sample
 from whosthat.vlm.space import unit
