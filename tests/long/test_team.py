@@ -22,7 +22,6 @@ def test_deliver_diff_push_pull_experiment_and_go_back(tmp_path):
     owner, first = start(tmp_path / "owner", "in"), contents(images)
     with owner.editing_params() as params:
         params["colour"]["train"] = {"cnn": {"model": "shallow", "size": 16, "batch_size": 4}}
-        del params["colour"]["train"]["convnext"]
     owner.run("whosthat", "remote", tmp_path / "remote")
     owner.run("dvc", "repro")
     owner.commit("The first images")

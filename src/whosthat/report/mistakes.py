@@ -32,6 +32,9 @@ def worst_mistakes(dataset: Dataset, predictions: pd.DataFrame, count: int) -> l
         outlines = predictions.query("tier == 'clean' and guess_1 != label")
         facts = images.set_index("id").loc[outlines.index]
         predictions = outlines.assign(group=facts["group"], nearest=[[n] for n in facts["nearest"]])
+    elif "nearest" not in predictions:  # release 0.4.1 stored none
+        mistakes = predictions.query("not leaked and guess_1 != label")
+        predictions = mistakes.assign(nearest=[[]] * len(mistakes))
     wrong = predictions.dropna(subset="nearest")
     worst = wrong.sort_values("probability", ascending=False, kind="stable")
     return [
