@@ -55,6 +55,12 @@ def keep_freed_memory() -> None:
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
 
 
+def return_freed_memory() -> None:
+    """For tensors of ever new shapes, which fit none of the holes that earlier ones left."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def collect_garbage_rarely() -> None:
     """Torch and MLflow make millions of lasting objects. Searching them as they are imported, and
     again at exit, took a third of a short stage.

@@ -1,5 +1,6 @@
 """Teaching a generative model some species' names, at differing amounts of exposure."""
 
+from whosthat.system import return_freed_memory
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -172,6 +173,7 @@ class Teacher:
                 nn.utils.clip_grad_norm_(trained, 1)
                 optimiser.step()
                 losses.append(loss.item())
+                return_freed_memory()  # else 100 steps take 20 GB
             if not np.isfinite(losses).all():
                 raise WhosthatError("the adapter diverged. Try a lower `lr`.")
             history.append(
