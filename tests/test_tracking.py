@@ -34,6 +34,8 @@ def test_a_run_has_its_parameters_curves_scores_checkpoint_commit_and_digest(fin
     scores = json.loads((finished / "results/metrics/swift.json").read_text())
     assert run.data.metrics["validation"] == pytest.approx(scores.pop("validation"), abs=1e-5)
     assert run.data.metrics["test/withheld-clean/macro_top1"] == scores["withheld-clean"]
+    (output,) = run.outputs.model_outputs
+    assert finished.mlflow().get_logged_model(output.model_id).model_type == "swift"
     assert len(run.data.metrics) == 6  # as many as the Compare page shows
     (artifacts,) = finished.root.glob(f"mlruns/*/{run.info.run_id}/artifacts")
     assert pd.read_csv(artifacts / "scores.csv", index_col="test")["macro_top1"].to_dict() == scores

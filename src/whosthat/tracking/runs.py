@@ -2,10 +2,21 @@
 
 import json
 import time
+from contextlib import suppress
 from typing import Any
 
 import pandas as pd
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, ViewType
+from mlflow.entities import (
+    Dataset,
+    DatasetInput,
+    InputTag,
+    LoggedModelOutput,
+    Metric,
+    Param,
+    Run,
+    ViewType,
+)
+from mlflow.exceptions import RestException
 
 from whosthat.config.data import marked
 from whosthat.config.training import Recipe
@@ -130,12 +141,25 @@ def log_scores(store: Store, run_id: str, scores: dict[str, Any]) -> None:
     log_table(store, run_id, "scores", rows)
 
 
+def name_model(store: Store, run_id: str, name: str, recipe: Recipe) -> None:
+    """For the column Models. The weights stay among the run's artifacts."""
+    client = store.client
+    with suppress(RestException):  # a server before MLflow 3 has no such column
+        if not ((outputs := client.get_run(run_id).outputs) and outputs.model_outputs):
+            model = client.create_logged_model(
+                store.experiment, name, run_id, model_type=recipe.model
+            )
+            client.finalize_logged_model(model.model_id, "READY")
+            client.log_outputs(run_id, [LoggedModelOutput(model.model_id, 0)])
+
+
 def save_view(store: Store) -> str:
     """Returns the address, on a server, of the runs with their scores, the best first."""
     keys = {key for run in all_runs(store) for key in run.data.metrics if key.startswith("test/")}
-    columns = ["params.`task`", "params.`model`", "metrics.`validation`"]
-    columns += [*(f"metrics.`{key}`" for key in sorted(keys)), "attributes.`Models`"]
-    view = {"orderByKey": "metrics.`validation`", "orderByAsc": False, "selectedColumns": columns}
+    metrics = [f"metrics.`{key}`" for key in ["validation", *sorted(keys)]]
+    columns = [*metrics, "attributes.`Models`", "params.`model`", "params.`task`"]
+    view = {"orderByKey": columns[0], "orderByAsc": False, "selectedColumns": columns}
+    view |= {"columnOrder": columns, "columnWidths": dict.fromkeys(metrics, 165)}
     store.client.set_experiment_tag(
         store.experiment, f"mlflow.sharedViewState.{VIEW}", json.dumps(view)
     )

@@ -67,7 +67,8 @@ def _deliver_training(store: Store, known: list[Run], entry: ledger.Entry) -> Ru
     for tag in ("parameters", "selected_epoch"):
         client.set_tag(run_id, tag, getattr(record, tag))
     if record.validation:
-        runs.log_metrics(store, run_id, {"validation": honest_mean(record.validation)})
+        runs.log_metrics(store, run_id, {"validation": round(honest_mean(record.validation), 5)})
+    runs.name_model(store, run_id, record.name, record.recipe)
     runs.log_table(store, run_id, "history", record.history)
     for artifact in artifacts:
         client.log_artifact(run_id, str(artifact))

@@ -1,6 +1,5 @@
 """Teaching a generative model some species' names, at differing amounts of exposure."""
 
-from whosthat.system import return_freed_memory
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from whosthat.errors import WhosthatError
 from whosthat.fingerprint import fingerprint
 from whosthat.imaging.preprocess import MIDDLE
 from whosthat.storage import digest_of, write_bundle
-from whosthat.system import track
+from whosthat.system import return_freed_memory, track
 from whosthat.training.batches import augment
 from whosthat.training.optim import cosine
 from whosthat.training.resume import Progress, ResumeFile
