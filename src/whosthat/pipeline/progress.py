@@ -12,21 +12,20 @@ from whosthat.workspace import Workspace
 
 # The default pipeline on two cores. Only the proportions count once a few stages have run.
 SECONDS = {
-    "train@convnext": 150,
-    "colour-train@siglip2": 120,
-    "refit": 50,
-    "release": 40,
-    "colour-release": 40,
-    "evaluate@convnext": 35,
-    "benchmark": 30,
-    "colour-evaluate@siglip2": 30,
-    "vlm-vectors": 30,
-    "colour-duplicates": 25,
-    "colour-benchmark": 20,
-    "train@scout": 20,
-    "train@swift": 15,
+    "train@convnext": 170,
+    "colour-train@siglip2": 150,
+    "vlm-vectors": 80,
+    "refit": 60,
+    "colour-evaluate@siglip2": 50,
+    "colour-release": 50,
+    "train@scout": 35,
+    "release": 30,
+    "benchmark": 25,
+    "colour-benchmark": 25,
+    "evaluate@convnext": 25,
+    "train@swift": 20,
 }
-OTHERS, STEADYING = 5, 60  # the pace is trusted as it comes to rest on more than a minute
+OTHERS, STEADYING = 6, 60  # the pace is trusted as it comes to rest on more than a minute
 STAGE = re.compile(rb"(Running stage|Stage) '([^']+)'")
 
 
