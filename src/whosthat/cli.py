@@ -237,7 +237,7 @@ def init(
         reasons = [f"{name}: {why}" for name, why in found.unlabelled.items()]
         print_notes(found.notes + (listed("Left out", reasons) if reasons else []))
         print(f"Created a project for {len(found.classes):,} classes. Next:")
-    print(f"  cd {shlex.quote(str(folder))} && dvc repro")
+    print(f"  cd {shlex.quote(str(folder))} && whosthat run")
 
 
 @app.command()
@@ -328,10 +328,10 @@ def remote(
 def repair() -> None:
     """Find damaged data, so that DVC fetches or makes it again."""
     from whosthat.pipeline import repair as repairing
-    from whosthat.pipeline.repository import default_pipeline, pipelines_in_use
+    from whosthat.pipeline.repository import default_pipeline, pipelines_in_use, stages_of
 
     pipelines = pipelines_in_use(default_pipeline())
-    damaged = [path for pipeline in pipelines for path in repairing.repair(pipeline)]
+    damaged = [path for pipeline in pipelines for path in repairing.repair(stages_of(pipeline))]
     for path in damaged:
         print(f"Damaged or changed: {os.path.relpath(path)}")
     print("Now run `dvc pull --force` or `dvc repro`." if damaged else "Nothing is damaged.")

@@ -61,8 +61,7 @@ class _Figure:
     def __init__(self, model: OnnxClassifier, found: list[Proposal], top: int) -> None:
         """It starts with the most salient one."""
         self._model, self._top = model, top
-        self._seen: list[tuple[float, np.ndarray, np.ndarray]] = []  # rating, pixels and logits
-        self._cuts: list[Proposal] = []
+        self._seen: list[tuple[float, np.ndarray, np.ndarray, Proposal]] = []
         self._add(found[:1])
         self._rest = [each for each in found[1:] if each.salience + CATCHING_UP > self.rating]
 
@@ -77,15 +76,13 @@ class _Figure:
         logits = self._model.logits(images)
         chances = self._model.probabilities(logits).max(axis=1).clip(1e-4, 1 - 1e-4)
         ratings = [each.salience for each in found] + ODDS_WEIGHT * np.log(chances / (1 - chances))
-        self._seen += zip(ratings.tolist(), images, logits, strict=True)
-        self._cuts += found
+        self._seen += zip(ratings.tolist(), images, logits, found, strict=True)
 
         # Cuts of one figure lose different parts of it, so their mean beats the best of them.
-        ratings, images, logits = map(np.array, zip(*self._seen, strict=True))
-        self.rating = float(ratings.max())
-        mean = np.average(logits, axis=0, weights=np.exp(SHARPNESS * (ratings - self.rating)))
-        answer = self._model.answer(images[best := ratings.argmax()], self._top, mean)
-        self.answer = replace(answer, box=self._cuts[best].box)
+        self.rating, pixels, _, cut = max(self._seen, key=lambda seen: seen[0])
+        weights = [np.exp(SHARPNESS * (rating - self.rating)) for rating, *_ in self._seen]
+        mean = np.average([logits for _, _, logits, _ in self._seen], axis=0, weights=weights)
+        self.answer = replace(self._model.answer(pixels, self._top, mean), box=cut.box)
 
     @property
     def is_clear(self) -> bool:

@@ -94,9 +94,22 @@ def read_scores(workspace: Workspace, run: str) -> dict[str, Any]:
     return read_document(workspace.scores(run), "scores")
 
 
+def score_table(runs: list[dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame(
+        {"run": run["run"] + suffix, "model": run["model"], "seed": run["seed"], **test}
+        for run in runs
+        for key, suffix in (("tests", ""), ("network_alone", ALONE))
+        for test in run.get(key, [])
+    )
+
+
 def read_predictions(workspace: Workspace, run: str) -> pd.DataFrame:
     verify(workspace.predictions(run), read_scores(workspace, run)["predictions"])
-    return pd.read_parquet(workspace.predictions(run))
+    table = pd.read_parquet(workspace.predictions(run))
+    if "leaked" in table and "nearest" not in table:  # in colour, release 0.4.1 stored none
+        mistakes = table.query("not leaked and guess_1 != label").index
+        table["nearest"] = pd.Series([[]] * len(mistakes), mistakes, object)
+    return table
 
 
 def drop_resume_files(workspace: Workspace, run: Path) -> None:

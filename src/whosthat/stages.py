@@ -141,10 +141,8 @@ def run_stage(root: Workspace, params: Params, stage: str, *names: str) -> None:
 
 
 def main(stage: str, *names: str) -> None:
-    system.disable_telemetry()
+    system.prepare_for_stages()
     system.exit_with_parent()
-    system.keep_freed_memory()
-    system.collect_garbage_rarely()
     workspace = Workspace(Path.cwd())
     with reporting_failures():
         params = load_params(workspace.params)
@@ -157,7 +155,6 @@ def main(stage: str, *names: str) -> None:
                 f"the code of `{stage}` has changed since .fingerprints/{entry} was written. "
                 "Run `dvc repro fingerprint` first."
             )
-        system.limit_threads()
         group, _, key = os.environ.get("DVC_STAGE", "").rpartition(":")[2].partition("@")
         run_stage(workspace, params, stage, *(names or ([key] if key and group == stage else [])))
 

@@ -182,9 +182,13 @@ def cell_of(value: Any) -> Any:
     return f"'{text}" if re.match(MISREAD, text) else text
 
 
-def write_csv(path: Path, table: "pd.DataFrame") -> None:
+def csv_text(table: "pd.DataFrame") -> str:
     texts = {name: table[name].map(cell_of) for name in table.select_dtypes(["object", "str"])}
-    table.assign(**texts).round(5).to_csv(path, index=False, lineterminator="\n")
+    return table.assign(**texts).round(5).to_csv(index=False, lineterminator="\n")
+
+
+def write_csv(path: Path, table: "pd.DataFrame") -> None:
+    path.write_bytes(csv_text(table).encode())
 
 
 def write_bundle(

@@ -53,6 +53,8 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+    if Path("/sys/kernel/mm/transparent_hugepage").exists():
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # huge pages speed a step by a tenth
 
 
 def return_freed_memory() -> None:
@@ -93,6 +95,14 @@ def limit_threads() -> None:
     """OpenMP and BLAS know nothing of a quota, and would start a thread for each of the host's."""
     if (cores := core_count()) < (os.cpu_count() or 1):
         os.environ.setdefault("OMP_NUM_THREADS", str(cores))
+
+
+def prepare_for_stages() -> None:
+    """Before the libraries are imported, since they read these settings once."""
+    disable_telemetry()
+    keep_freed_memory()
+    collect_garbage_rarely()
+    limit_threads()
 
 
 def find_npm() -> str | None:

@@ -136,9 +136,7 @@ def compare_runtimes(
         ONNX: folder / f"{name}.onnx",
         INT8: folder / f"{name}.int8.onnx",
     }
-    exports = RunFiles(workspace, run, tolerance)
-    exports.float32(files[ONNX])
-    exports.int8(files[ONNX], files[INT8])
+    RunFiles(workspace, run, tolerance, files[ONNX]).write_int8(files[INT8])
     predictors: dict[tuple[str, str], Predictor] = {
         TORCH: lambda inputs: run.model(torch.from_numpy(inputs)).numpy(),
         ONNX: OnnxModel(files[ONNX], torch.get_num_threads()).logits,

@@ -17,31 +17,29 @@ from whosthat.workspace import Workspace
 
 
 class RunFiles:
-    def __init__(self, workspace: Workspace, run: Run, tolerance: float) -> None:
-        self._run, self._tolerance = run, tolerance
-        setting = tolerance, torch.get_num_threads(), fingerprint(__name__)
-        self._cache = FeatureCache(workspace.features, run.record.digest, *setting)
+    def __init__(self, workspace: Workspace, run: Run, tolerance: float, float32: Path) -> None:
+        """It writes `float32`. `agreement` says how closely that agrees with PyTorch."""
+        self.run, self.float32, self._cache = run, float32, None
         # A refit is never timed, and a user's own classes are released with another head.
-        self._is_shared = any(run.card.numbers) and not run.record.refit
+        if any(run.card.numbers) and not run.record.refit:
+            setting = tolerance, torch.get_num_threads(), fingerprint(__name__)
+            self._cache = FeatureCache(workspace.features, run.record.digest, *setting)
+
+        def export() -> dict[str, Any]:
+            export_run(run, float32)
+            return require_agreement(run.model, float32, run.dataset, tolerance)
+
+        self.agreement: dict[str, Any] = self._once("float32", float32, export)
 
     def _once(self, kind: str, target: Path, make: Callable[[], Any]) -> Any:
-        if entry := self._cache.get(content_key(kind)):
+        if self._cache and (entry := self._cache.get(content_key(kind))):
             entry["file"].tofile(target)
             return json.loads(entry["facts"].item())
         facts = make()
-        if self._is_shared:
+        if self._cache:
             entry = {"file": np.fromfile(target, np.uint8), "facts": np.array(json.dumps(facts))}
             self._cache.put(content_key(kind), entry)
         return facts
 
-    def float32(self, target: Path) -> dict[str, Any]:
-        """Returns how closely it agrees with PyTorch."""
-
-        def export() -> dict[str, Any]:
-            export_run(self._run, target)
-            return require_agreement(self._run.model, target, self._run.dataset, self._tolerance)
-
-        return self._once("float32", target, export)
-
-    def int8(self, float32: Path, target: Path) -> None:
-        self._once("int8", target, lambda: quantise(float32, target, self._run))
+    def write_int8(self, target: Path) -> None:
+        self._once("int8", target, lambda: quantise(self.float32, target, self.run))

@@ -29,34 +29,32 @@ from whosthat.workspace import Workspace
 class _Export:
     """A run as a float32 file, and the images that its weights never saw."""
 
-    run: Run
     files: RunFiles
-    file: Path
     rows: np.ndarray
     logits: np.ndarray
-    facts: dict[str, Any]
 
     def write(
         self, target: Path, most_loss: float | None, settings: ReleaseSettings
     ) -> dict[str, Any]:
         """With 8-bit weights, unless they lose more than `most_loss`."""
-        int8: dict[str, Any] = {}
+        record, dataset, int8 = self.files.run.record, self.files.run.dataset, dict[str, Any]()
         if most_loss is not None:
-            self.files.int8(self.file, target)
+            self.files.write_int8(target)
             model = OnnxModel(target)
-            logits = logits_for(model, self.run.dataset, self.rows)
+            logits = logits_for(model, dataset, self.rows)
             guesses = self.logits.argmax(axis=1), logits.argmax(axis=1)
-            before, after = np.mean(guesses == self.run.dataset.targets[self.rows], axis=1)
+            before, after = np.mean(guesses == dataset.targets[self.rows], axis=1)
             loss = round(float(before - after), 5)
             int8 = {"int8": {"loss": loss, "kept": loss <= most_loss}}
         if not (int8 and int8["int8"]["kept"]):
-            shutil.copyfile(self.file, target)
+            shutil.copyfile(self.files.float32, target)
             model, logits = OnnxModel(target), self.logits
-        rejection = fit_rejection(model, self.run.dataset, self.rows, logits, settings)
+        rejection = fit_rejection(model, dataset, self.rows, logits, settings)
         write_card(target, rejection | {"offered": settings.offered})
         lowest = min(rejection["sure_above"])
         fitted = {"calibration_images": len(self.rows), "lowest_threshold": lowest}
-        return {"sha256": sha256_of(target)} | self.facts | int8 | fitted
+        facts = {"run": record.name, "record": record.digest, "agreement": self.files.agreement}
+        return {"sha256": sha256_of(target)} | facts | int8 | fitted
 
 
 def _export(workspace: Workspace, folder: Path, file: Path, tolerance: float) -> _Export:
@@ -74,10 +72,7 @@ def _export(workspace: Workspace, folder: Path, file: Path, tolerance: float) ->
         batches = logit_batches(Classifier(ready.model.encoder, head), ready.dataset, rows)
         logits = np.concatenate([*batches])
     run = replace(run, model=Classifier(run.model.encoder, head).cpu().eval())
-    files = RunFiles(workspace, run, tolerance)
-    agreement = files.float32(file)
-    facts = {"run": run.record.name, "record": run.record.digest, "agreement": agreement}
-    return _Export(run, files, file, rows, logits, facts)
+    return _Export(RunFiles(workspace, run, tolerance, file), rows, logits)
 
 
 def release(workspace: Workspace, params: Task) -> None:
@@ -92,7 +87,7 @@ def release(workspace: Workspace, params: Task) -> None:
         (released, holdout, *small), plain = drafts, Path(scratch, "float32.onnx")
         export = _export(workspace, winner, plain, settings.tolerance)
         facts = [export.write(holdout, settings.int8_max_loss, settings)] * 2
-        if read_record(refit).digest == export.run.record.digest:
+        if read_record(refit).digest == export.files.run.record.digest:
             shutil.copyfile(holdout, released)
         else:
             export = _export(workspace, refit, plain, settings.tolerance)
@@ -101,4 +96,4 @@ def release(workspace: Workspace, params: Task) -> None:
         named = zip(files.items(), facts, strict=True)
         write_json(summary, {kind: {"file": f"models/{f.name}"} | own for (kind, f), own in named})
     drop_resume_files(workspace, refit)
-    print(f"Exported {export.run.record.name} as models/{workspace.export().name}.")
+    print(f"Exported {export.files.run.record.name} as models/{workspace.export().name}.")

@@ -12,7 +12,6 @@ from whosthat.config.results import EvaluateSettings
 from whosthat.data.dataset import Dataset, named_sets
 from whosthat.data.outline_split import nearest_references
 from whosthat.errors import WhosthatError
-from whosthat.evaluation.leaderboard import score_table
 from whosthat.metrics import macro_accuracy, paired_difference
 from whosthat.models.classifier import Classifier
 from whosthat.models.encoding import in_precision
@@ -21,6 +20,7 @@ from whosthat.records import (
     ALONE,
     read_predictions,
     read_scores,
+    score_table,
 )
 from whosthat.storage import atomic_write, write_csv
 from whosthat.workspace import Workspace

@@ -12,21 +12,12 @@ from whosthat.config.results import EvaluateSettings
 from whosthat.data.shards import Shards
 from whosthat.evaluation import scores
 from whosthat.imaging.silhouette import iou, pack
-from whosthat.records import ALONE, read_predictions, read_scores, remove_other_scores
+from whosthat.records import read_predictions, read_scores, remove_other_scores, score_table
 from whosthat.storage import atomic_write, write_csv
 from whosthat.workspace import Workspace
 
 Tables = dict[str, pd.DataFrame]
 TWIN_COLUMNS = ["label", "twin", "iou", "identical", "outline", "twin_outline"]
-
-
-def score_table(runs: list[dict[str, Any]]) -> pd.DataFrame:
-    return pd.DataFrame(
-        {"run": run["run"] + suffix, "model": run["model"], "seed": run["seed"], **test}
-        for run in runs
-        for key, suffix in (("tests", ""), ("network_alone", ALONE))
-        for test in run.get(key, [])
-    )
 
 
 def twin_species(silhouettes: Shards, threshold: float) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """A contrastive model's vectors for captions, from its text tower or from the feature cache."""
 
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from whosthat.errors import WhosthatError
 from whosthat.fingerprint import fingerprint
 from whosthat.hardware import Hardware
 from whosthat.hub import explaining, quiet_transformers
+from whosthat.models.bfloat16 import quick_kernels
 from whosthat.models.names import TextEncoder
 from whosthat.system import track
 
@@ -22,6 +24,7 @@ TOKENS, BATCH = 64, 32  # SigLIP reads its last token, so it needs the padding t
 def text_encoder(name: str, revision: str | None, hardware: Hardware, root: Path) -> TextEncoder:
     """It gives a unit vector for each caption."""
     stored = FeatureCache(root, name, revision, str(hardware.half), fingerprint(__name__))
+    kernels = quick_kernels(hardware.device) if hardware.half else nullcontext()
 
     @cache
     def tower() -> tuple[Any, Any]:
@@ -41,7 +44,9 @@ def text_encoder(name: str, revision: str | None, hardware: Hardware, root: Path
         network, tokenizer = tower()
         options = {"padding": "max_length", "truncation": True, "max_length": TOKENS}
         tokens = tokenizer(captions, return_tensors="pt", **options)["input_ids"]
-        return functional.normalize(network(tokens.to(hardware.device)).pooler_output.float()).cpu()
+        with kernels:
+            vectors = network(tokens.to(hardware.device)).pooler_output
+        return functional.normalize(vectors.float()).cpu()
 
     def encode(captions: list[str]) -> Tensor:
         # Weights in a folder have no revision, and may have changed.

@@ -1,9 +1,7 @@
 """Running an encoder: in which precision, and behind the feature cache if it is frozen."""
 
-import copy
 import os
 from collections.abc import Callable
-from functools import cache
 from itertools import chain
 from pathlib import Path
 
@@ -17,7 +15,7 @@ from whosthat.data.dataset import Dataset
 from whosthat.fingerprint import fingerprint
 from whosthat.hardware import has_bfloat16
 from whosthat.imaging import preprocess
-from whosthat.models import backbone
+from whosthat.models import backbone, bfloat16
 
 ENCODING_BATCH = 8  # a larger one outgrows the processor's cache
 
@@ -30,22 +28,20 @@ def device_of(model: nn.Module) -> torch.device:
 class InBfloat16(nn.Module):
     """A backbone's features, three times as fast. Heads need float32 to tell near classes apart."""
 
-    def __init__(self, encoder: nn.Module, frozen: bool) -> None:
+    def __init__(self, encoder: nn.Module) -> None:
         super().__init__()
-        self.encoder, self.frozen = encoder, frozen
-        # Weights that never change are converted once, which saves a third of the time.
-        self._converted = cache(lambda: copy.deepcopy(encoder).bfloat16())
+        self.encoder, self._kernels = encoder, bfloat16.quick_kernels(device_of(encoder))
 
     def forward(self, images: Tensor) -> Tensor:
-        with torch.autocast(images.device.type, torch.bfloat16):
-            return (self._converted() if self.frozen else self.encoder)(images).float()
+        with torch.no_grad(), torch.autocast(images.device.type, torch.bfloat16), self._kernels:
+            return self.encoder(images).float()
 
 
 def in_precision(encoder: nn.Module, recipe: Recipe) -> nn.Module:
     """The encoder as it predicts. Our own networks are too small to gain from bfloat16."""
     device = device_of(encoder)
     suits = recipe.cpu_bfloat16 and is_backbone(recipe.model) and device.type == "cpu"
-    return InBfloat16(encoder, recipe.frozen) if suits and has_bfloat16(device) else encoder
+    return InBfloat16(encoder) if suits and has_bfloat16(device) else encoder
 
 
 class CachedEncoder:
@@ -55,7 +51,7 @@ class CachedEncoder:
         tensors = chain(encoder.eval().state_dict().values(), encoder.buffers())
         network = content_key(encoder, *(tensor.cpu().numpy() for tensor in tensors))
         self._encoder, self._device = encoder, device_of(encoder)
-        code = fingerprint(backbone.__name__, preprocess.__name__)
+        code = fingerprint(backbone.__name__, bfloat16.__name__, preprocess.__name__)
         self.cache = FeatureCache(root, network, code, self._device.type)
 
     def _encode(self, inputs: np.ndarray) -> np.ndarray:

@@ -26,9 +26,13 @@ NEW_PICTURE = 0.4  # the weight of an enrolled class's picture, which has no nam
 TextEncoder = Callable[[list[str]], Tensor]
 
 
-def name_vectors(labels: list[str], prompts: list[str], encode: TextEncoder) -> Tensor:
-    captions = [[prompt.replace("{}", label).lower() for label in labels] for prompt in prompts]
-    return functional.normalize(torch.stack([*map(encode, captions)]).sum(0))
+def name_vectors(
+    labels: list[str], prompts: list[str], encode: TextEncoder
+) -> tuple[Tensor, Tensor]:
+    """And those of the negatives, for which the text tower would else be loaded again."""
+    captions = [prompt.replace("{}", label).lower() for prompt in prompts for label in labels]
+    each, negatives = encode(captions + NEGATIVES).split([len(captions), len(NEGATIVES)])
+    return functional.normalize(each.unflatten(0, (len(prompts), -1)).sum(0)), negatives
 
 
 class NamesHead(Head):
@@ -47,9 +51,10 @@ class NamesHead(Head):
         self.register_buffer("prototypes", torch.zeros(classes, 2 * width))
 
     def learn_names(self, labels: list[str], prompts: list[str], encode: TextEncoder) -> None:
-        self.prototypes[:, : len(self.centre)] = names = name_vectors(labels, prompts, encode)
+        names, negatives = name_vectors(labels, prompts, encode)
+        self.prototypes[:, : len(self.centre)] = names
         self.any_name.copy_(names.mean(0))
-        self.negatives.copy_(encode(NEGATIVES))
+        self.negatives.copy_(negatives)
 
     def _whitened(self, unit: Tensor) -> Tensor:
         return functional.normalize((unit - self.centre) @ self.whitening)

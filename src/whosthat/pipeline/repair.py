@@ -7,14 +7,12 @@ file out again and again, even after the stage had made a sound one.
 import hashlib
 import json
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from dvc.exceptions import DvcException
-from dvc.repo import Repo
+from dvc.stage import Stage
 
-from whosthat.errors import WhosthatError
-from whosthat.pipeline.repository import ensure_git
-from whosthat.workspace import Workspace
+from whosthat.system import core_count
 
 
 def _md5(path: Path) -> str:
@@ -22,36 +20,30 @@ def _md5(path: Path) -> str:
         return hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
 
 
-def _locked_outputs(workspace: Workspace) -> tuple[Path, dict[Path, str]]:
-    """The cache's folder, and the hash of each output that it should hold."""
-    ensure_git(workspace.checkout)
-    try:
-        with Repo(str(workspace.root)) as repo:
-            stages = repo.stage.collect(str(workspace.definition))
-            outputs = [o for stage in stages for o in stage.outs if o.use_cache and o.hash_info]
-            return Path(repo.cache.local.path), {
-                Path(o.fs_path): o.hash_info.value for o in outputs
-            }
-    except DvcException as error:
-        raise WhosthatError(f"DVC cannot read this pipeline: {error}") from error
+def _locked(cache: Path, path: Path, md5: str) -> Iterator[tuple[Path, Path, str]]:
+    """An output, its copy in the cache and its hash; then those of a folder's files."""
+    stored, expected = cache / md5[:2] / md5[2:], md5.removesuffix(".dir")
+    yield path, stored, expected
+    if md5 != expected and stored.exists() and _md5(stored) == expected:
+        for entry in json.loads(stored.read_bytes()):
+            yield from _locked(cache, path / entry["relpath"], entry["md5"])
 
 
-def _repair(cache: Path, path: Path, md5: str) -> Iterator[Path]:
-    stored = cache / md5[:2] / md5[2:]
-    if stored.exists() and (found := _md5(stored)) != md5.removesuffix(".dir"):
-        stored.unlink()
-        if path.is_file() and _md5(path) == found:  # a copy of the damage, not someone's edit
-            path.unlink()
-        yield path
-    elif md5.endswith(".dir"):
-        for entry in json.loads(stored.read_bytes()) if stored.exists() else []:
-            yield from _repair(cache, path / entry["relpath"], entry["md5"])
-    elif path.is_file() and _md5(path) != md5:
-        path.touch()  # DVC will look at it again, and see that it differs
-        yield path
-
-
-def repair(workspace: Workspace) -> list[Path]:
+def repair(stages: list[Stage]) -> list[Path]:
     """Make DVC notice each output that differs from `dvc.lock`, here or in the cache."""
-    cache, outputs = _locked_outputs(workspace)
-    return [file for path, md5 in outputs.items() for file in _repair(cache, path, md5)]
+    locked = list[tuple[Path, Path, str]]()
+    for out in (out for stage in stages for out in stage.outs if out.use_cache and out.hash_info):
+        locked += _locked(Path(out.repo.cache.local.path), Path(out.fs_path), out.hash_info.value)
+    files = {file for *copies, _ in locked for file in copies if file.is_file()}
+    with ThreadPoolExecutor(core_count()) as pool:
+        found, damaged = dict(zip(files, pool.map(_md5, files), strict=True)), []
+    for path, stored, md5 in locked:
+        if found.get(stored, md5) != md5:
+            stored.unlink(missing_ok=True)
+            if found.get(path) == found[stored]:  # a copy of the damage, not someone's edit
+                path.unlink()
+            damaged.append(path)
+        elif found.get(path, md5) != md5:
+            path.touch()  # DVC will look at it again, and see that it differs
+            damaged.append(path)
+    return damaged

@@ -1,9 +1,10 @@
 """The DVC repository: finding it and its pipelines, calling DVC in them, and its remote."""
 
 import os
-import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from whosthat.errors import WhosthatError
@@ -39,6 +40,19 @@ def ensure_git(root: Path) -> None:
         print(f"DVC needs a Git repository, so {os.path.relpath(root)}/ now has an empty one.")
 
 
+def stages_of(workspace: Workspace) -> list[Any]:
+    """As DVC reads them, each with its outputs' hashes from the lock."""
+    from dvc.exceptions import DvcException
+    from dvc.repo import Repo
+
+    ensure_git(workspace.checkout)
+    try:
+        with Repo(str(workspace.root)) as repo:
+            return list(repo.stage.collect(str(workspace.definition)))
+    except DvcException as error:
+        raise WhosthatError(f"DVC cannot read this pipeline: {error}") from error
+
+
 def tool_environment() -> dict[str, str]:
     """Stages call `python`, which must be ours even if the environment is not active."""
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
@@ -47,9 +61,12 @@ def tool_environment() -> dict[str, str]:
 
 def dvc(folder: Path, *arguments: str) -> None:
     """A failure ends the command: DVC has said why."""
-    command = [sys.executable, "-m", "dvc", *arguments]
-    if status := subprocess.run(command, cwd=folder, env=tool_environment()).returncode:
-        sys.exit(status)
+    from dvc.cli import main
+
+    os.environ.update(tool_environment())
+    with chdir(folder):
+        if status := main(list(arguments)):
+            sys.exit(status)
 
 
 def _refuse_credentials(address: str) -> None:

@@ -16,9 +16,10 @@ from whosthat.config.params import load_params, read_yaml
 from whosthat.data.sources import MIRROR
 from whosthat.errors import WhosthatError
 from whosthat.pipeline.definition import refresh_definition, write_definition
-from whosthat.pipeline.progress import repro_with_progress
+from whosthat.pipeline.forking import forking_stages
+from whosthat.pipeline.progress import showing_progress
 from whosthat.pipeline.repair import repair
-from whosthat.pipeline.repository import ensure_git, studies
+from whosthat.pipeline.repository import dvc, stages_of, studies
 from whosthat.records import RECORD, drop_resume_files
 from whosthat.report.colour import caveats_of, colour_summary
 from whosthat.storage import read_json
@@ -83,11 +84,12 @@ def reproduce(default: Workspace, study: str | None) -> None:
     params = load_params(workspace.params)  # before DVC deletes the first stale output
     if refresh_definition(workspace, params):
         print("params.yaml has gained or lost a section, so dvc.yaml now has other stages.")
-    ensure_git(default.root)
     try:
-        for path in repair(workspace):
+        for path in repair(stages := stages_of(workspace)):
             print(f"{os.path.relpath(path)} differs from dvc.lock, and will be restored or remade.")
-        repro_with_progress(workspace)
+        names = [stage.name for stage in stages]
+        with showing_progress(names, study is None and "fetch" in names), forking_stages():
+            dvc(workspace.root, "repro")
     finally:
         if study is not None:
             _withdraw_if_never_run(workspace)

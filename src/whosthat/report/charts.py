@@ -86,10 +86,10 @@ def scores_chart(leaderboard: pd.DataFrame, runs: list[str]) -> Axes:
     return chart
 
 
-def curve_charts(records: Mapping[str, RunRecord]) -> list[Axes]:
-    """The training loss, and each validation set. None if no run has epochs."""
+def curve_charts(records: Mapping[str, RunRecord]) -> dict[str, Axes]:
+    """`loss`, and each validation set. None if no run has epochs."""
     if not any(record.recipe.has_epochs for record in records.values()):
-        return []
+        return {}
     sets = sorted({name for record in records.values() for name in record.validation})
     losses = new_chart("Training loss", "Epoch")
     charts = {name: accuracy_chart(f"Validation: {name}", "Epoch") for name in sets}
@@ -103,6 +103,6 @@ def curve_charts(records: Mapping[str, RunRecord]) -> list[Axes]:
                 charts[name].plot(record.selected_epoch, kept, "o", mfc="none", ms=10, color=colour)
             else:
                 charts[name].axhline(kept, linestyle="--", label=run, color=colour)
-    for chart in (drawn := [losses, *charts.values()]):
+    for chart in (drawn := {"loss": losses} | charts).values():
         chart.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     return drawn

@@ -13,10 +13,11 @@ from whosthat.report.page import embedded_image
 THUMBNAIL = 160
 
 
-def thumbnail(dataset: Dataset, row: int) -> str:
+def thumbnail(dataset: Dataset, row: int, mirrored: bool = False) -> str:
     if dataset.colour:
         return embedded_image(bounded(dataset.picture(row), THUMBNAIL), "jpeg")
-    return embedded_image(Image.fromarray(dataset.pixels(np.array([row]))[0]))
+    (pixels,) = dataset.pixels(np.array([row]))
+    return embedded_image(Image.fromarray(pixels[:, ::-1] if mirrored else pixels))
 
 
 def worst_mistakes(dataset: Dataset, predictions: pd.DataFrame, count: int) -> list[dict[str, Any]]:
@@ -32,9 +33,6 @@ def worst_mistakes(dataset: Dataset, predictions: pd.DataFrame, count: int) -> l
         outlines = predictions.query("tier == 'clean' and guess_1 != label")
         facts = images.set_index("id").loc[outlines.index]
         predictions = outlines.assign(group=facts["group"], nearest=[[n] for n in facts["nearest"]])
-    elif "nearest" not in predictions:  # release 0.4.1 stored none
-        mistakes = predictions.query("not leaked and guess_1 != label")
-        predictions = mistakes.assign(nearest=[[]] * len(mistakes))
     wrong = predictions.dropna(subset="nearest")
     worst = wrong.sort_values("probability", ascending=False, kind="stable")
     return [

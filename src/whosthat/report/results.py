@@ -50,6 +50,6 @@ def render_report(template: str, data: ReportData, **values: Any) -> str:
         template,
         **vars(data),
         scores_chart=as_html(scores_chart(data.leaderboard, data.runs)),
-        curves_chart=as_html(*curve_charts(data.records)),
+        curves_chart=as_html(*curve_charts(data.records).values()),
         **values,
     )

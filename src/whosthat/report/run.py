@@ -16,10 +16,8 @@ MISTAKES = 60
 
 
 def draw_run(workspace: Workspace, record: RunRecord, folder: Path) -> None:
-    name, dataset = (
-        record.name,
-        Dataset(workspace.on_split(record.recipe.split), verify_shards=False),
-    )
+    name = record.name
+    dataset = Dataset(workspace.on_split(record.recipe.split), verify_shards=False)
     if dataset.digest != record.data_digest:
         raise WhosthatError(f"{name} was trained on other data.")
     worst = worst_mistakes(dataset, read_predictions(workspace, name).set_index("id"), MISTAKES)
@@ -27,8 +25,7 @@ def draw_run(workspace: Workspace, record: RunRecord, folder: Path) -> None:
     (folder / "plots").mkdir(parents=True)
     (folder / "mistakes.html").write_text(page, encoding="utf-8")
     scores = pd.DataFrame(read_scores(workspace, name)["tests"]).assign(run=name)
-    charts = {"tests": scores_chart(scores, [name])}
-    charts |= zip(["loss", *sorted(record.validation)], curve_charts({name: record}), strict=False)
+    charts = {"tests": scores_chart(scores, [name])} | curve_charts({name: record})
     for title, chart in charts.items():
         if chart.has_data():
             (folder / "plots" / f"{title}.png").write_bytes(as_png(chart))

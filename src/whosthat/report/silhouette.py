@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
 from whosthat.config.results import ReportSettings
 from whosthat.data.shards import Shards
 from whosthat.records import ALONE
 from whosthat.report.charts import accuracy_chart, as_html, colour_of, new_chart
-from whosthat.report.page import embedded_image
+from whosthat.report.mistakes import thumbnail
 from whosthat.report.results import ReportData, read_table, render_report
 from whosthat.workspace import Workspace
 
@@ -33,8 +32,7 @@ class Gallery:
         self.tested = self.images[self.images["split"] == "test"]
 
     def picture(self, image_id: str, mirrored: bool = False) -> str:
-        pixels = self.data.dataset.pixels(np.array([self.images.at[image_id, "row"]]))[0]
-        return embedded_image(Image.fromarray(pixels[:, ::-1] if mirrored else pixels))
+        return thumbnail(self.data.dataset, self.images.at[image_id, "row"], mirrored)
 
     def _guesses(self, image_id: str) -> list[dict[str, Any]]:
         guesses = []

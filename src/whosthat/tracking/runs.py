@@ -20,8 +20,8 @@ from mlflow.exceptions import RestException
 
 from whosthat.config.data import marked
 from whosthat.config.training import Recipe
-from whosthat.records import ALONE, History, run_key
-from whosthat.storage import INDEX, Bundle, read_json
+from whosthat.records import History, run_key, score_table
+from whosthat.storage import INDEX, Bundle, csv_text, read_json
 from whosthat.tracking import ledger
 from whosthat.tracking.store import CLONE, COMMIT, RECORD, Store
 
@@ -109,9 +109,12 @@ def open_training(
     return run_id
 
 
-def log_metrics(store: Store, run_id: str, values: dict[str, float], step: int = 0) -> None:
-    now = int(time.time() * 1000)
-    store.client.log_batch(run_id, [Metric(key, value, now, step) for key, value in values.items()])
+def _metric(key: str, value: float, step: float = 0) -> Metric:
+    return Metric(key, value, int(time.time() * 1000), int(step))
+
+
+def log_metrics(store: Store, run_id: str, values: dict[str, float]) -> None:
+    store.client.log_batch(run_id, [_metric(*item) for item in values.items()])
 
 
 def log_history(store: Store, run_id: str, history: History) -> None:
@@ -119,13 +122,12 @@ def log_history(store: Store, run_id: str, history: History) -> None:
     for key in history[0] if history else []:
         if key == "train/loss" or key.endswith("/macro_top1"):
             logged = {point.step for point in store.client.get_metric_history(run_id, key)}
-            for scores in history:
-                if scores["epoch"] not in logged:
-                    log_metrics(store, run_id, {key: scores[key]}, int(scores["epoch"]))
+            new = [_metric(key, e[key], e["epoch"]) for e in history if e["epoch"] not in logged]
+            store.client.log_batch(run_id, new)
 
 
-def log_table(store: Store, run_id: str, name: str, rows: list[dict[str, Any]]) -> None:
-    store.client.log_text(run_id, pd.DataFrame(rows).round(5).to_csv(index=False), f"{name}.csv")
+def log_table(store: Store, run_id: str, name: str, table: pd.DataFrame) -> None:
+    store.client.log_text(run_id, csv_text(table), f"{name}.csv")
 
 
 def log_scores(store: Store, run_id: str, scores: dict[str, Any]) -> None:
@@ -133,12 +135,8 @@ def log_scores(store: Store, run_id: str, scores: dict[str, Any]) -> None:
     tests = {marked(test["test"]): test for test in scores["tests"]}
     shown = tests.keys() & scores["validation"].keys() or tests.keys()
     log_metrics(store, run_id, {f"test/{n}/macro_top1": tests[n]["macro_top1"] for n in shown})
-    rows = [
-        {"run": scores["run"] + suffix} | test | {"test": marked(test["test"])}
-        for part, suffix in (("tests", ""), ("network_alone", ALONE))
-        for test in scores.get(part, [])
-    ]
-    log_table(store, run_id, "scores", rows)
+    table = score_table([scores])
+    log_table(store, run_id, "scores", table.assign(test=table["test"].map(marked)))
 
 
 def name_model(store: Store, run_id: str, name: str, recipe: Recipe) -> None:

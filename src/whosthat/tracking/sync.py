@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
+import pandas as pd
 from filelock import FileLock, Timeout
 from mlflow.entities import Run
 
@@ -69,7 +70,7 @@ def _deliver_training(store: Store, known: list[Run], entry: ledger.Entry) -> Ru
     if record.validation:
         runs.log_metrics(store, run_id, {"validation": round(honest_mean(record.validation), 5)})
     runs.name_model(store, run_id, record.name, record.recipe)
-    runs.log_table(store, run_id, "history", record.history)
+    runs.log_table(store, run_id, "history", pd.DataFrame(record.history))
     for artifact in artifacts:
         client.log_artifact(run_id, str(artifact))
     client.set_terminated(run_id, end_time=entry.origin["time_ms"])

@@ -41,7 +41,9 @@ class ResumeFile:
                 yield f"optimiser:{names[weights]}", weights, optimiser.state[weights]
 
     def save(self, progress: Progress) -> None:
-        parts = {"model": weights_of(self.model), "selected": progress.selected_weights}
+        parts = {"model": weights_of(self.model)}
+        if progress.selected_epoch < len(progress.history):  # else they are the model's
+            parts["selected"] = progress.selected_weights
         parts |= {name: state for name, _, state in self._states()}
         tensors = {
             f"{part}/{name}": tensor.cpu().contiguous()
@@ -56,8 +58,8 @@ class ResumeFile:
         ]
         tensors["facts/json"] = torch.tensor(list(json.dumps(facts).encode()), dtype=torch.uint8)
         payload = save(tensors)
-        with atomic_write(self.path) as (draft,):
-            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+        with atomic_write(self.path) as (draft,), draft.open("wb") as stream:
+            stream.writelines([hashlib.sha256(payload).digest(), payload])
 
     def restore(self) -> Progress | None:
         content = self.path.read_bytes() if self.path.exists() else b""
@@ -80,4 +82,4 @@ class ResumeFile:
                     tensor.to(parameter.device) if key == "step" else torch.empty_like(parameter)
                 )
                 state[key] = blank.copy_(tensor)
-        return Progress(checks, history, selected_epoch, parts.get("selected", {}))
+        return Progress(checks, history, selected_epoch, parts.get("selected", parts["model"]))

@@ -70,7 +70,7 @@ class Contrastive:
             backbone = build_backbone(settings.name, self._spec, 0, 3, pretrained=True)
         self.weights, layers = weights_sample(backbone), _Layers(backbone).to(self.device).eval()
         self._is_half = self.precision == "bfloat16"
-        self._encode = CachedEncoder(InBfloat16(layers, True) if self._is_half else layers, cache)
+        self._encode = CachedEncoder(InBfloat16(layers) if self._is_half else layers, cache)
 
     @property
     def identity(self) -> list[object]:
@@ -80,9 +80,8 @@ class Contrastive:
     def _names(self) -> dict[str, np.ndarray]:
         hardware = Hardware(self.device, torch.bfloat16 if self._is_half else None)
         encode = text_encoder(self.settings.name, self._spec.revision, hardware, self._cache)
-        return dict(
-            zip(self._species, name_vectors(self._species, PROMPTS, encode).numpy(), strict=True)
-        )
+        vectors, _ = name_vectors(self._species, PROMPTS, encode)
+        return dict(zip(self._species, vectors.numpy(), strict=True))
 
     def _logits(self, embeddings: np.ndarray, names: Sequence[str]) -> np.ndarray:
         vectors = np.array([self._names[name] for name in names], np.float32)

@@ -1,7 +1,8 @@
 """The species that the model is shown: two pictures of each, and its model-labelled animal."""
 
 from collections.abc import Iterable
-from itertools import cycle
+from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle, repeat
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from whosthat.data.shards import Shards
 from whosthat.errors import WhosthatError
 from whosthat.imaging.decode import read_still
 from whosthat.imaging.silhouette import silhouette_of
+from whosthat.system import core_count
 from whosthat.vlm.space import shown
 from whosthat.workspace import Workspace
 
@@ -28,6 +30,10 @@ def drawn(names: Iterable[str], count: int, seed: int) -> list[str]:
 def exposures_of(names: list[str], settings: Teaching) -> dict[str, int]:
     """For each species that is taught: how often it is shown, beside the others."""
     return dict(zip(drawn(names, settings.species, settings.seed), cycle(settings.exposures)))
+
+
+def _outline(content: bytes, image_size: int) -> np.ndarray:
+    return np.stack([silhouette_of(read_still(content, image_size), image_size)] * 3, axis=-1)
 
 
 class Gallery:
@@ -71,11 +77,10 @@ class Gallery:
         return [name for name in self.names if name in self._of(style)]
 
     def pixels(self, style: str, names: Iterable[str], image_size: int) -> np.ndarray:
-        files = (self._raw.item(self._rows[style][name]).tobytes() for name in names)
-        if style != SILHOUETTE:
-            return np.stack([shown(content, image_size) for content in files])
-        greys = [silhouette_of(read_still(content, image_size), image_size) for content in files]
-        return np.stack([greys] * 3, axis=-1)
+        files = [self._raw.item(self._rows[style][name]).tobytes() for name in names]
+        draw = _outline if style == SILHOUETTE else shown
+        with ThreadPoolExecutor(min(core_count(), 8)) as pool:  # an SVG file takes 15 ms
+            return np.stack([*pool.map(draw, files, repeat(image_size))])
 
 
 def labelled(column: str) -> dict[str, str]:
