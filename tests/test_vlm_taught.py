@@ -7,52 +7,16 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from ruamel.yaml import YAML
-from support.project import REPOSITORY, Project, small_params
 from support.sprites import svg
-from support.tiny_vlms import save_tiny, save_tiny_siglip, small_section
 from typer.testing import CliRunner
 
 from whosthat.cli import app
 from whosthat.config.params import load_params
 from whosthat.errors import WhosthatError
-from whosthat.stages import run_stage
 from whosthat.storage import Bundle
 from whosthat.vlm import teaching
 from whosthat.vlm.features import load_model
 from whosthat.vlm.gallery import Gallery
-
-COLOUR = "pictures duplicates split validate train:tiny evaluate:tiny select refit release"
-VLM = "vectors baselines retrieval naming likelihood steering probes teach:taught teach:untaught"
-VLM += " study:taught study:untaught circuit:taught summary"
-LESSONS = {"species": 10, "exposures": [1, 2], "styles": ["animated-front"], "layers": [1, 4]}
-LESSONS |= {"steps": 300, "lr": 0.01, "validate_on": "animated-back"}
-
-
-@pytest.fixture(scope="module")
-def taught(once, package):
-    study = small_section(once("smolvlm", lambda folder: save_tiny("smolvlm", folder)))
-    contrastive = str(once("siglip", save_tiny_siglip))
-    del study["own"], study["silhouettes"]
-    circuit = {"pairs": 2, "style": "low", "shares": [0.25, 1], "confirmed": 2}
-    circuit["confined"] = LESSONS | {"layers": [1, 3]}
-    adapters = {"taught": LESSONS, "untaught": LESSONS | {"steps": 0}}
-    colour = YAML(typ="safe").load(REPOSITORY / "params.yaml")["colour"]
-    colour["train"] = {"tiny": {"model": contrastive, "size": 64, "names": ["{}"]}}
-    vlm = study | {"taught": study | {"adapters": adapters, "circuit": {"taught": circuit}}}
-    vlm["model"] = study["model"] | {"name": contrastive}
-    vlm["naming"] = study["naming"] | {"silhouettes": True}
-    sections = {"fetch": small_params(package)["fetch"], "colour": colour, "vlm": vlm}
-
-    def run(folder):
-        workspace = Project.create(folder / "project", json.loads(json.dumps(sections))).workspace
-        stages = [f"colour-{name}" for name in COLOUR.split()] + [
-            f"vlm-{name}" for name in VLM.split()
-        ]
-        for stage in ["fetch", "ingest", *stages, "report"]:
-            run_stage(workspace, load_params(workspace.params), *stage.split(":"))
-
-    return Project(once("taught", run) / "project")
 
 
 @pytest.fixture

@@ -8,24 +8,34 @@ import pytest
 from ruamel.yaml import YAML
 from support.photos import photo, save
 from support.project import REPOSITORY, Project, stages_run
+from support.servers import free_port, get, serving
 from support.sprites import svg
 from support.tiny_vlms import save_tiny, small_section
 
 pytestmark = pytest.mark.long
 
 
-def installed(shell, source, *options):
-    """A new environment's folder of commands."""
-    shell.run(sys.executable, "-m", "venv", "env")
-    pins = "--constraint", REPOSITORY / "constraints.txt"
-    shell.run("env/bin/pip", "install", "--quiet", *pins, *options, source)
-    return shell / "env/bin"
+@pytest.fixture(params=["wheel", "git"])
+def install(request, once, tmp_path):
+    """Installs an extra into a new environment, and gives its folder of commands."""
+
+    def build(folder):
+        Project(folder).run(sys.executable, "-m", "pip", "wheel", "--no-deps", REPOSITORY)
+
+    def installed(extra, *options):
+        address = f"git+file://localhost{REPOSITORY}"
+        if request.param == "wheel":
+            address = next(once("wheel", build).glob("*.whl")).as_uri()
+        shell, pins = Project(tmp_path), ("--constraint", REPOSITORY / "constraints.txt")
+        shell.run(sys.executable, "-m", "venv", "env")
+        shell.run("env/bin/pip", "install", *pins, *options, f"whosthat[{extra}] @ {address}")
+        return shell / "env/bin"
+
+    return installed
 
 
-def test_the_base_install_from_a_wheel_is_small_and_identifies(finished, tmp_path):
-    shell = Project(tmp_path)
-    shell.run(sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps", REPOSITORY)
-    whosthat = installed(shell, next(tmp_path.glob("*.whl"))) / "whosthat"
+def test_the_base_install_is_small_and_identifies(install, finished, tmp_path):
+    shell, whosthat = Project(tmp_path), install("") / "whosthat"
     megabytes = int(shell.run("du", "-sk", "env").split()[0]) * 1024 // 10**6
     print(f"The base install takes {megabytes} MB.")
     assert megabytes < 300 and not list(tmp_path.glob("env/lib/*/site-packages/torch"))
@@ -37,9 +47,8 @@ def test_the_base_install_from_a_wheel_is_small_and_identifies(finished, tmp_pat
     assert '".[web]"' in shell.fail(whosthat, "serve")
 
 
-def test_the_audit_extra_is_small_and_says_what_it_skips(tmp_path):
-    shell = Project(tmp_path)
-    whosthat = installed(shell, f"{REPOSITORY}[audit]") / "whosthat"
+def test_the_audit_extra_is_small_and_says_what_it_skips(install, tmp_path):
+    shell, whosthat = Project(tmp_path), install("audit") / "whosthat"
     megabytes = int(shell.run("du", "-sk", "env").split()[0]) * 1024 // 10**6
     print(f"The audit extra takes {megabytes} MB.")
     assert megabytes < 650 and not list(tmp_path.glob("env/lib/*/site-packages/torch"))
@@ -52,12 +61,33 @@ def test_the_audit_extra_is_small_and_says_what_it_skips(tmp_path):
     )
 
 
-def test_init_from_a_git_url_runs_every_stage_of_the_default_pipeline(params, tmp_path):
+def test_the_web_extra_serves_the_quiz_and_lookalikes_without_torch(
+    install, finished, taught, tmp_path
+):
+    whosthat = install("web") / "whosthat"
+    assert not list(tmp_path.glob("env/lib/*/site-packages/torch"))
+    (picture := tmp_path / "a.svg").write_bytes(svg(4))
+    assert "Charmander" in taught.run(whosthat, "lookalike", picture, "--top", "1")
+    for project, endpoint in [(taught, "lookalike"), (finished, "identify")]:
+        port = free_port()
+        with serving(project, port, whosthat, "serve", "--port", str(port)) as (address, _):
+            form = "--form", f"image=@{picture}"
+            assert "Charmander" in project.run("curl", *form, f"{address}/api/{endpoint}")
+            if project is finished:
+                assert get(f"{address}/api/quiz/moderate/0").startswith(b"\x89PNG")
+
+
+def test_the_node_extra_fetches_on_a_machine_without_npm(install, tmp_path):
+    commands, shell = install("node"), Project(tmp_path)
+    (tmp_path / "package.json").write_text('{"name": "shapes", "version": "1.0.0"}')
+    shell.env = {"PATH": str(commands)}
+    shell.run(commands / "npm", "pack")
+    assert (tmp_path / "shapes-1.0.0.tgz").exists()
+
+
+def test_the_pipeline_extra_runs_every_stage_of_the_default_pipeline(install, params, tmp_path):
     """The extra's packages are borrowed from this environment: they take several GB."""
-    shell = Project(tmp_path)
-    commands = installed(
-        shell, f"whosthat[pipeline] @ git+file://localhost{REPOSITORY}", "--no-deps"
-    )
+    shell, commands = Project(tmp_path), install("pipeline", "--no-deps")
     (packages,) = tmp_path.glob("env/lib/*/site-packages")
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     shell.run(commands / "whosthat", "init", "project")
@@ -72,7 +102,8 @@ def test_init_from_a_git_url_runs_every_stage_of_the_default_pipeline(params, tm
     (project / "cat/a.svg").write_bytes(svg(4))
     dvc = commands / "python", "-m", "dvc"
     project.env = {"PATH": f"{commands}:{os.environ['PATH']}"}
-    assert {"release", "colour-release", "vlm-summary"} < stages_run(project.run(*dvc, "repro"))
+    output = project.run(commands / "whosthat", "run")
+    assert {"release", "colour-release", "vlm-summary"} < stages_run(output)
     assert stages_run(project.run(*dvc, "repro")) == set()
     assert "Charmander" in project.run(commands / "whosthat", "identify", "cat")
     assert str(tmp_path) not in (project / "dvc.yaml").read_text()

@@ -1,9 +1,12 @@
-"""Projects that several test modules read: one on a user's images, and one with the vlm stages."""
+"""Projects that several test modules read: on a user's images, and with the vlm stages."""
+
+import json
 
 import pytest
+from ruamel.yaml import YAML
 
 from support.photos import class_folders, photo, save, state_of
-from support.project import Project
+from support.project import REPOSITORY, Project, small_params
 from whosthat.config.params import load_params
 from whosthat.stages import run_stage
 
@@ -11,6 +14,11 @@ STAGES = "vectors own:cat baselines retrieval naming likelihood steering probes"
 STAGES += " silhouettes:vlm-zero-shot silhouettes:vlm-probe summary"
 CLASSES = {"red": "=1+1", "green": "007", "blue": "<b>crème $x_$"}
 IMAGES = "my pictures: all"
+COLOUR = "pictures duplicates split validate train:tiny evaluate:tiny select refit release"
+VLM = "vectors baselines retrieval naming likelihood steering probes teach:taught teach:untaught"
+VLM += " study:taught study:untaught circuit:taught summary"
+LESSONS = {"species": 10, "exposures": [1, 2], "styles": ["animated-front"], "layers": [1, 4]}
+LESSONS |= {"steps": 300, "lr": 0.01, "validate_on": "animated-back"}
 
 
 def start(folder, images=IMAGES):
@@ -57,3 +65,32 @@ def probed(once, finished):
             run_stage(project.workspace, params, stage)
 
     return Project(once("probed", run) / "project")
+
+
+@pytest.fixture(scope="session")
+def taught(once, package):
+    """A contrastive model with its colour file, and a generative one that is taught names."""
+    from support.tiny_vlms import save_tiny, save_tiny_siglip, small_section
+
+    study = small_section(once("smolvlm", lambda folder: save_tiny("smolvlm", folder)))
+    contrastive = str(once("siglip", save_tiny_siglip))
+    del study["own"], study["silhouettes"]
+    circuit = {"pairs": 2, "style": "low", "shares": [0.25, 1], "confirmed": 2}
+    circuit["confined"] = LESSONS | {"layers": [1, 3]}
+    adapters = {"taught": LESSONS, "untaught": LESSONS | {"steps": 0}}
+    colour = YAML(typ="safe").load(REPOSITORY / "params.yaml")["colour"]
+    colour["train"] = {"tiny": {"model": contrastive, "size": 64, "names": ["{}"]}}
+    vlm = study | {"taught": study | {"adapters": adapters, "circuit": {"taught": circuit}}}
+    vlm["model"] = study["model"] | {"name": contrastive}
+    vlm["naming"] = study["naming"] | {"silhouettes": True}
+    sections = {"fetch": small_params(package)["fetch"], "colour": colour, "vlm": vlm}
+
+    def run(folder):
+        workspace = Project.create(folder / "project", json.loads(json.dumps(sections))).workspace
+        stages = [f"colour-{name}" for name in COLOUR.split()] + [
+            f"vlm-{name}" for name in VLM.split()
+        ]
+        for stage in ["fetch", "ingest", *stages, "report"]:
+            run_stage(workspace, load_params(workspace.params), *stage.split(":"))
+
+    return Project(once("taught", run) / "project")

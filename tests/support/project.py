@@ -32,6 +32,7 @@ def small_params(package):
     del params["release"]["int8_max_loss"]  # tests compare the file's answers with its run's
     params["silhouettes"]["size"] = 48
     swift = {"epochs": 4, "steps_per_epoch": 12, "batch_size": 32, "lr": 0.004}
+    swift["cpu_bfloat16"] = False  # so that one network trains alike on every processor
     scout = {"epochs": 1, "steps_per_epoch": 40, "batch_size": 16}  # the model that ships
     params["train"]["swift"] |= swift
     params["train"]["scout"] |= scout

@@ -17,8 +17,8 @@ from typing import Any
 from whosthat.fingerprint import PACKAGE
 
 STAGES = "whosthat.stages"
-# The first and the last stage may be all that runs, and need few of the libraries.
-COMMAND = rf"(?:PYTHONPATH=([\w./]+) )?python -m {STAGES} (?!fingerprint$|register$)([\w-]+)"
+COMMAND = rf"(?:PYTHONPATH=([\w./]+) )?python -m {STAGES} ([\w-]+)"
+LIGHT = ("fingerprint", "register")  # they may be all that runs, and are not worth the imports
 
 
 def _run_stage(stage: str, folder: str, environment: dict[str, str]) -> None:
@@ -48,13 +48,16 @@ def forking_stages() -> Iterator[None]:
     if not in_shell or sys.platform != "linux" or shutil.which("nvidia-smi"):
         yield
         return
-    context = multiprocessing.get_context("forkserver")
+    context, is_warm = multiprocessing.get_context("forkserver"), False
     context.set_forkserver_preload(["whosthat.pipeline.preload"])
 
     def start(shell: str, command: str, /, **options: Any) -> None:
-        if not (stage := _own_stage(command, options["cwd"])):
+        nonlocal is_warm
+        stage = _own_stage(command, options["cwd"])
+        if not stage or (stage in LIGHT and not is_warm):
             in_shell(shell, command, **options)
             return
+        is_warm = True
         process = context.Process(target=_run_stage, args=(stage, options["cwd"], options["env"]))
         process.start()
         try:

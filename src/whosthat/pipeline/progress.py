@@ -8,20 +8,22 @@ from contextlib import contextmanager
 
 # The default pipeline on two cores. Only the proportions count once a few stages have run.
 SECONDS = {
-    "train@convnext": 170,
-    "colour-train@siglip2": 150,
-    "vlm-vectors": 80,
-    "refit": 60,
-    "colour-evaluate@siglip2": 50,
-    "colour-release": 50,
-    "train@scout": 35,
-    "release": 30,
-    "benchmark": 25,
-    "colour-benchmark": 25,
-    "evaluate@convnext": 25,
-    "train@swift": 20,
+    "train@convnext": 130,
+    "train@template": 4,
+    "train": 18,
+    "evaluate@convnext": 17,
+    "refit": 50,
+    "release": 25,
+    "benchmark": 18,
+    "vlm-vectors": 65,
+    "colour-pictures": 14,
+    "colour-duplicates": 14,
+    "colour-train": 110,
+    "colour-evaluate": 27,
+    "colour-release": 44,
+    "colour-benchmark": 18,
 }
-OTHERS, STEADYING = 6, 60  # the pace is trusted as it comes to rest on more than a minute
+OTHERS, STEADYING = 4, 60  # the pace is trusted as it comes to rest on more than a minute
 STAGE = re.compile(r"(Running stage|Stage) '([^']+)'")
 
 

@@ -14,7 +14,7 @@ from whosthat.data.ood import unrelated_photos
 from whosthat.hardware import choose_device
 from whosthat.imaging.preprocess import to_input
 from whosthat.models.backbone import describe_backbone
-from whosthat.models.encoding import CachedEncoder
+from whosthat.models.encoding import CachedEncoder, in_precision
 from whosthat.models.pretrained import backbone_classifier
 from whosthat.storage import write_bundle
 from whosthat.vlm.gallery import STYLES, Gallery
@@ -34,10 +34,10 @@ def _summaries(encoder: CachedEncoder, pictures: np.ndarray) -> np.ndarray:
 
 def baselines(workspace: Workspace) -> dict[str, tuple[int, Callable[[np.ndarray], np.ndarray]]]:
     """The size of the pictures that each takes, and what makes vectors of them."""
-    spec = describe_backbone(Recipe(model="dinov2"))
+    spec = describe_backbone(recipe := Recipe(model="dinov2", cpu_bfloat16=True))
     model = backbone_classifier("dinov2", spec, 1, 3, pretrained=True)
     model.to(choose_device("cpu")).to(memory_format=torch.channels_last)
-    dinov2 = CachedEncoder(model.encoder, workspace.features)
+    dinov2 = CachedEncoder(in_precision(model.encoder, recipe), workspace.features)
     return {"pixels": (PIXEL_SIZE, _pixels), "dinov2": (spec.size, partial(_summaries, dinov2))}
 
 

@@ -89,7 +89,7 @@ train:
     model: scout
     seed: 0
     epochs: 1
-    steps_per_epoch: 150
+    steps_per_epoch: 120
     batch_size: 128
     lr: 0.003
     weight_decay: 0.1
@@ -122,6 +122,7 @@ train:
     weight_decay: 0.2
     label_smoothing: 0.1
     balanced: true
+    cpu_bfloat16: true
     processes: 1
     augment:
       scale: 0.12
@@ -154,7 +155,7 @@ release:
 
 benchmark:
   batches: [1, 16]
-  seconds: 0.3
+  seconds: 0.15
   images: 128
   int8_max_loss: 0.005
   int8_min_speedup: 1.1
@@ -189,7 +190,7 @@ colour:
   refit: false
   # `sure_above` was set on the same half: sprites alone would allow a lower one.
   release: {tolerance: 0.005, sure_above: 0.75, int8_max_loss: 0.01}
-  benchmark: {batches: [1], seconds: 0.3, images: 16, int8_max_loss: 0.005, int8_min_speedup: 1.1}
+  benchmark: {batches: [1], seconds: 0.15, images: 16, int8_max_loss: 0.005, int8_min_speedup: 1.1}
   report: {examples: 12}
 
 # Inside a vision-language model. Its stages are named vlm-*; `whosthat run vlm` is the full study.
