@@ -26,7 +26,7 @@ def test_the_run_ends_with_a_leaderboard_and_directions(finished):
     assert re.search(r"withheld-clean +[\d.]+% +[\d.]+%", ending)
     for place in ("results/report.html", "models/silhouette.onnx", "whosthat ui"):
         assert place in ending
-    assert ending.endswith("Try:     whosthat serve\n")
+    assert ending.endswith("Try:    whosthat serve\n")
 
 
 def test_the_run_counts_its_stages_and_the_time_left(finished):

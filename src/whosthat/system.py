@@ -149,7 +149,9 @@ def track(items: Iterable[Item], total: int, description: str) -> Iterator[Item]
     for done, item in enumerate(items, start=1):
         yield item
         now = time.monotonic()
-        if now - reported > SECONDS_BETWEEN_LINES:
-            left = timedelta(seconds=round((now - started) / done * (total - done)))
+        if done == 1:  # it may have loaded a model, and so says nothing of the pace
+            started = now
+        elif now - reported > SECONDS_BETWEEN_LINES:
+            left = timedelta(seconds=round((now - started) / (done - 1) * (total - done)))
             print(f"{description}: {done}/{total}, {left} left", file=sys.stderr, flush=True)
             reported = now

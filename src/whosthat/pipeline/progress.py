@@ -8,6 +8,9 @@ from contextlib import contextmanager
 
 # The default pipeline on two cores. Only the proportions count once a few stages have run.
 SECONDS = {
+    "fetch": 8,
+    "ingest": 10,
+    "silhouettes": 11,
     "train@convnext": 130,
     "train@template": 4,
     "train": 18,

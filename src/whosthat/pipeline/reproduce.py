@@ -49,10 +49,7 @@ def prepare_study(default: Workspace, name: str) -> Workspace:
     return known[name]
 
 
-def _print_results(workspace: Workspace) -> None:
-    if workspace.task == "colour" and not caveats_of(read_json(workspace.result("split.json")))[0]:
-        print(*colour_summary(workspace), sep="\n")
-        return
+def _print_scores(workspace: Workspace) -> None:
     board = pd.read_csv(workspace.result("leaderboard.csv"), keep_default_na=False)
     runs = [entry["run"] for entry in read_json(workspace.result("selection.json"))["ranking"]]
     scores = board.pivot(index="test", columns="run", values="macro_top1")
@@ -64,9 +61,6 @@ def _print_results(workspace: Workspace) -> None:
         for test in board["test"].unique():
             table.add_row(marked(test), *(f"{scores.at[test, run]:.1%}" for run in shown))
         Console().print("", table)
-    print()
-    print(f"Report:  {os.path.relpath(workspace.result('report.html'))}")
-    print(f"Model:   {os.path.relpath(workspace.export())}")
 
 
 def _withdraw_if_never_run(study: Workspace) -> None:
@@ -100,18 +94,23 @@ def reproduce(default: Workspace, study: str | None) -> None:
     from whosthat.tracking.sync import sync_if_possible  # MLflow's memory can wait for training
 
     sync_if_possible(workspace)
-    if "silhouettes" in params.sections:
-        _print_results(workspace)
-    elif params.vlm:
-        print(f"\nReport:  {os.path.relpath(workspace.result('report.html'))}")
+    if has_silhouettes := "silhouettes" in params.sections:
+        _print_scores(workspace)
+    if has_silhouettes or params.vlm:
+        print(f"\nReport: {os.path.relpath(workspace.result('report.html'))}")
+    if has_silhouettes:
+        print(f"Model:  {os.path.relpath(workspace.export())}")
     if params.colour:
-        _print_results(params.for_section("colour", workspace)[0])
+        colour, _ = params.for_section("colour", workspace)
+        if caveats_of(read_json(colour.result("split.json")))[0]:
+            _print_scores(colour)
+        print("", *colour_summary(colour), sep="\n")
     if params.vlm:
         figures = read_json(workspace.result("vlm.json"))
         print(
-            "VLM:     retrieves {retrieval_top1:.1%}, names {naming_accuracy:.1%}".format(**figures)
+            "VLM:    retrieves {retrieval_top1:.1%}, names {naming_accuracy:.1%}".format(**figures)
         )
-    print("MLflow:  `whosthat ui` serves it")
+    print("MLflow: `whosthat ui` serves it")
     if study is None:
         # `make repro` does not activate the environment.
         program = (
@@ -119,7 +118,7 @@ def reproduce(default: Workspace, study: str | None) -> None:
         )
         drawing = default.root / "docs" / "drawing.svg"
         command = ["identify", os.path.relpath(drawing)] if drawing.exists() else ["serve"]
-        print(f"\nTry:     {shlex.join([program, *command])}")
+        print(f"\nTry:    {shlex.join([program, *command])}")
     else:
         folder = os.path.relpath(workspace.root)
         print(

@@ -54,6 +54,7 @@ def serve_ui(default: Workspace, host: str, port: int | None) -> None:
     # MLflow's job runner starts several more processes, for features that are not used here.
     environment = tool_environment() | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     environment.pop("MLFLOW_TRACKING_URI", None)
+    environment["PYTHONWARNINGS"] = "ignore"  # MLflow's own deprecations would bury the link
     with subprocess.Popen(command, cwd=default.root, env=environment) as server:
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: server.terminate())
