@@ -72,10 +72,8 @@ def finished(once, package):
 
     def reproduce(folder):
         project = Project.create(folder / "project", small_params(package))
-        # Stages set PYTHONPATH to `src`; the commands around them get the folder itself.
-        guard = REPOSITORY / "tests/support/offline"
-        shutil.copy(guard / "sitecustomize.py", project / "src")
-        project.env = {"NETWORK_LOG": str(folder / "network.log"), "PYTHONPATH": str(guard)}
+        shutil.copy(REPOSITORY / "tests/support/offline/sitecustomize.py", project / "src")
+        project.use_own_code().env["NETWORK_LOG"] = str(folder / "network.log")
         (folder / "run.log").write_text(project.run("whosthat", "run"))
         project.commit("Run the pipeline")
 

@@ -7,8 +7,7 @@ TIMINGS = {"results/latency.csv", "results/int8.csv", "results/report.html", "mo
 @pytest.mark.long
 def test_a_zip_download_in_an_odd_folder_gives_the_same_bytes(finished, params, tmp_path):
     other = Project.create(tmp_path / "Mes téléchargements" / "who's that 100%", params, git=False)
-    other.env = {"PYTHONPATH": str(other / "src")}  # its own code, so that its stages are forks
-    other.run("whosthat", "run")
+    other.run("whosthat", "run")  # from another copy of the code, so no stage is a fork
     first, second = finished.locked_hashes(), other.locked_hashes()
     assert first.keys() == second.keys()
     assert {path for path in first if first[path] != second[path]} <= TIMINGS

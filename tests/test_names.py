@@ -82,7 +82,7 @@ def test_a_caption_of_no_class_lowers_all_logits_alike(pictured):
     head.learn_names(
         dataset.labels,
         ["{}"],
-        lambda texts: axes[[7] * 3] if texts == NEGATIVES else axes[: len(texts)],
+        lambda texts: axes[[7 if text in NEGATIVES else n for n, text in enumerate(texts)]],
     )
     recipe = ColourRecipe(model=SIGLIP, names=["{}"], picture_weight=0)
     head.fit(Examples(dataset, np.arange(20), recipe, {}, lambda x: x.flatten(1)[:, :8]))

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from whosthat.pipeline import progress
-from whosthat.pipeline.reproduce import _print_results
+from whosthat.pipeline.reproduce import _print_scores
 from whosthat.report.charts import as_html, colour_of, scores_chart
 from whosthat.storage import write_json
 from whosthat.workspace import Workspace
@@ -17,7 +17,7 @@ def test_every_score_of_eleven_runs_fits_in_80_columns(monkeypatch, capsys, tmp_
     study.result("").mkdir()
     board.to_csv(study.result("leaderboard.csv"))
     write_json(study.result("selection.json"), {"ranking": [{"run": run} for run in runs]})
-    _print_results(study)
+    _print_scores(study)
     words = capsys.readouterr().out.split()
     assert sorted(w for w in words if "%" in w) == sorted(board["macro_top1"].map("{:.1%}".format))
     assert {*board["run"], *board["test"]} <= set(words)

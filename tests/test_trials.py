@@ -57,7 +57,7 @@ def tried(once, finished):
         project = finished.copy(folder / "project")
         with project.editing_params() as params:
             params["trials"] = TRIALS
-        (folder / "run.log").write_text(project.run("dvc", "repro"))
+        (folder / "run.log").write_text(project.use_own_code().run("whosthat", "run"))
         export_run(
             Run.load(project.workspace, project.workspace.trials().run("few")), folder / "few.onnx"
         )

@@ -37,7 +37,7 @@ def own(once):
             params["colour"]["train"]["dinov2"] |= {"size": 56, "cpu_bfloat16": False}
             params["colour"]["split"] |= {"copied": 2, "leaked_tests": ["copied"]}
             del params["colour"]["train"]["convnext"]
-        (folder / "run.log").write_text(project.run("dvc", "repro"))
+        (folder / "run.log").write_text(project.run("whosthat", "run"))
         project.commit("Run the pipeline")
         assert state_of(images) == before
 

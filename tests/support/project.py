@@ -109,6 +109,11 @@ class Project:
             project.commit("Start")
         return project
 
+    def use_own_code(self):
+        """As in a clone with its own `.venv`. Only then does `whosthat run` fork the stages."""
+        self.env["PYTHONPATH"] = str(self / "src")
+        return self
+
     def write_definition(self):
         write_definition(self.workspace, load_params(self.workspace.params))
 
