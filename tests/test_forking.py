@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import sys
+from functools import partial
 
 import psutil
 import pytest
@@ -18,7 +19,9 @@ def training(project):
     """A `whosthat run` in the middle of a long training, and its descendants."""
     with project.editing_params() as params:
         params["train"]["swift"]["epochs"] = 10_000
-    process = project.start("whosthat", "run", start_new_session=True)
+    # A shell's background jobs ignore Ctrl-C, and pass that on.
+    heeding = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    process = project.start("whosthat", "run", start_new_session=True, preexec_fn=heeding)
     assert any("swift: epoch 1/" in line for line in process.stdout)
     return process, psutil.Process(process.pid).children(recursive=True)
 
