@@ -80,7 +80,7 @@ import multiprocessing, os, sys, time
 from whosthat.system import parallel_map
 
 def announce(_):
-    print(os.getpid(), flush=True)
+    os.write(1, b"%d\\n" % os.getpid())  # in one piece, since the workers share the pipe
     time.sleep(300)
 
 if __name__ == "__main__":
@@ -94,8 +94,10 @@ def test_workers_die_with_their_parent(tmp_path, method):
     (tmp_path / "main.py").write_text(WORKERS)
     command = [sys.executable, tmp_path / "main.py", method]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as parent:
-        worker = psutil.Process(int(parent.stdout.readline()))
-        parent.kill()
+        try:
+            worker = psutil.Process(int(parent.stdout.readline()))
+        finally:
+            parent.kill()
 
     def has_ended():
         try:

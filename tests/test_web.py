@@ -11,7 +11,7 @@ import pytest
 from forms import black_on_transparent
 from PIL import Image
 from playwright.sync_api import expect
-from support.servers import browser_page, free_port, serving
+from support.servers import Network, browser_page, free_port, serving
 from support.sprites import picture
 
 from whosthat.identify import Identifier
@@ -180,7 +180,7 @@ def test_what_is_no_single_picture_is_named(address, page, tmp_path):
 
 
 def test_a_failed_first_request_is_explained_and_can_be_tried_again(address, page):
-    page.route("**/api/features", lambda route: route.abort(), times=1)
+    Network(page).fail_next("/api/features")
     page.goto(address)
     expect(page.get_by_role("alert")).to_contain_text("the server does not answer")
     page.get_by_role("button", name="Try again").click()
@@ -227,40 +227,36 @@ def test_a_double_click_counts_once(address, page):
 
 
 def test_a_slow_picture_hides_the_last_and_a_failed_reveal_loses_no_round(address, page):
+    network = Network(page)
     page.goto(f"{address}/#quiz")
     expect_state(page, "asked")
-    page.route("**/reveal?*", lambda route: route.abort(), times=1)
+    network.fail_next("/reveal")
     page.keyboard.press("Enter")
     expect(page.locator("#quiz-tab .verdict")).to_contain_text("does not answer")
     page.keyboard.press("Enter")
     expect_state(page, "over")
-    held = []
-    page.route("**/api/quiz/**", lambda route: held.append(route))
-    page.keyboard.press("Enter")
-    expect(page.locator(".question")).to_be_hidden()
-    page.keyboard.press("Enter")
-    page.wait_for_timeout(200)
-    (route,) = held
-    route.continue_()
+    with network.holding_next("/api/quiz/"):
+        page.keyboard.press("Enter")
+        expect(page.locator(".question")).to_be_hidden()
+        page.keyboard.press("Enter")
     expect(page.locator(".question")).to_be_visible()
     expect(page.locator(".score")).to_contain_text("of 1")
+    assert (network.count("/api/quiz/"), network.count("/reveal")) == (4, 2)
 
 
 def test_lookalike_collects_pictures_takes_one_job_and_names_a_bad_file(probed, page):
     with serving_page(probed) as (address, _):
+        network = Network(page)
         page.goto(address)
         page.get_by_role("link", name="Look-alike").click()
         expect(tab := page.locator("#lookalike-tab")).to_be_visible()
         for content in (SHADOW, b"no picture", SHADOW):
             page.evaluate(SEND, ["paste", base64.b64encode(content).decode()])
-        held = []
-        page.route("**/api/lookalike", lambda route: held.append(route))
-        page.get_by_role("button", name="Compare").dblclick()
-        expect(tab.locator(".working")).to_be_visible()
-        page.wait_for_timeout(200)
-        (route,) = held
-        route.continue_()
+        with network.holding_next("/api/lookalike"):
+            page.get_by_role("button", name="Compare").dblclick()
+            expect(tab.locator(".working")).to_be_visible()
         expect(tab.locator(".verdict")).to_contain_text("from 2 pictures")
+        assert network.count("/api/lookalike") == 1
         expect(tab.locator(".notice")).to_contain_text("Left out <b>.png")
         expect(tab.locator("li")).to_have_count(5)
         page.get_by_role("button", name="Start again").click()

@@ -10,7 +10,7 @@ from http.server import ThreadingHTTPServer
 from threading import Thread
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import Route, expect, sync_playwright
 
 from support.project import kill_tree
 
@@ -79,3 +79,34 @@ def browser_page():
     with sync_playwright() as playwright:
         expect.set_options(timeout=60_000)
         yield playwright.chromium.launch(executable_path=chromium).new_page()
+
+
+class Network:
+    """Fails or holds a page's requests. Make it before the page loads.
+
+    Chromium lets a request through, or loses it, while interception is being switched on or off.
+    So one route stays for the life of the page.
+    """
+
+    def __init__(self, page):
+        self._page, self._next, self.asked = page, {}, []
+        page.route("**/api/**", self._handle)
+
+    def _handle(self, route):
+        self.asked.append(url := route.request.url)
+        part = next((part for part in self._next if part in url), None)
+        self._next.pop(part, Route.continue_)(route)
+
+    def fail_next(self, part):
+        self._next[part] = Route.abort
+
+    @contextmanager
+    def holding_next(self, part):
+        held = []
+        self._next[part] = lambda route: held.append(route)
+        yield
+        wait_until(lambda: self._page.evaluate("null") or held)  # events arrive only during a call
+        held[0].continue_()
+
+    def count(self, part):
+        return sum(part in url for url in self.asked)
