@@ -120,6 +120,26 @@ def test_a_cpu_quota_limits_workers_and_threads(monkeypatch):
     assert (system.core_count(), os.environ["OMP_NUM_THREADS"]) == (1, "1")
 
 
+UNDER_QUOTA = """
+import os, threadpoolctl
+from whosthat import system
+
+def one_core():
+    import numpy  # as joblib does
+    return 1
+
+os.cpu_count, system.core_count = lambda: 64, one_core
+system.limit_threads()
+print({library["num_threads"] for library in threadpoolctl.threadpool_info()})
+"""
+
+
+def test_a_cpu_quota_limits_numpys_blas_though_it_is_loaded_first():
+    unlimited = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
+    output = subprocess.check_output([sys.executable, "-c", UNDER_QUOTA], env=unlimited, text=True)
+    assert output.strip() in ("{1}", "set()")  # Apple's BLAS has no pool
+
+
 def test_windows_own_npm_is_passed_over(tmp_path, monkeypatch):
     for name in ("windows/npm", "windows/npm.cmd", "linux/npm"):
         (tmp_path / name).parent.mkdir(exist_ok=True)

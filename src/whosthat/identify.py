@@ -17,13 +17,12 @@ from whosthat.imaging.decode import Still, UnreadableImage, image_of
 from whosthat.imaging.preprocess import model_pixels
 from whosthat.imaging.segment import DETAIL_SIZE, Proposal, as_noisy, outline_of, proposals
 from whosthat.imaging.silhouette import silhouette_of
-from whosthat.system import core_count
+from whosthat.system import worker_count
 
 __all__ = ["Answer", "Guess", "Identifier"]
 
 Source = str | Path | bytes | Image.Image | np.ndarray
 
-MOST_THREADS = 8
 # Set on half of the species of the real sets in docs/results.md.
 FAINT = -6.0  # the salience below which a region is not worth asking about
 ODDS_WEIGHT, SHARPNESS = 0.25, 1.5  # of the log-odds in a rating, and of ratings in the mean
@@ -165,5 +164,5 @@ class Identifier:
             except UnreadableImage as error:
                 return error
 
-        with ThreadPoolExecutor(min(core_count(), MOST_THREADS)) as pool:
+        with ThreadPoolExecutor(worker_count()) as pool:
             yield from pool.map(attempt, images)

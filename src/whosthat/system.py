@@ -39,7 +39,7 @@ OPT_OUTS = {
     "ORT_DISABLE_TELEMETRY": "1",
 }
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
-ITEMS_PER_TASK = 32
+ITEMS_PER_TASK, MOST_WORKERS = 32, 8
 SECONDS_BETWEEN_LINES = 20
 
 
@@ -91,10 +91,20 @@ def core_count() -> int:
     return cpu_count()
 
 
+def worker_count() -> int:
+    """For a pool whose workers each hold decoded images."""
+    return min(core_count(), MOST_WORKERS)
+
+
 def limit_threads() -> None:
     """OpenMP and BLAS know nothing of a quota, and would start a thread for each of the host's."""
     if (cores := core_count()) < (os.cpu_count() or 1):
+        from threadpoolctl import ThreadpoolController
+
         os.environ.setdefault("OMP_NUM_THREADS", str(cores))
+        # Counting the cores has loaded NumPy, whose BLAS has read that variable already.
+        for library in ThreadpoolController().lib_controllers:
+            library.set_num_threads(min(library.num_threads, cores))
 
 
 def prepare_for_stages() -> None:
@@ -127,7 +137,7 @@ def _apply(function: Callable[[Item], Result], items: list[Item]) -> list[Result
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on all cores, in order. Unlike `Executor.map`, it reads only a little ahead."""
-    workers, remaining = min(core_count(), 8), iter(items)
+    workers, remaining = worker_count(), iter(items)
     pending: deque[Future[list[Result]]] = deque()
     with ProcessPoolExecutor(workers, initializer=exit_with_parent) as pool:
         while chunk := list(islice(remaining, ITEMS_PER_TASK)):

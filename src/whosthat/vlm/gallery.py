@@ -15,7 +15,7 @@ from whosthat.data.shards import Shards
 from whosthat.errors import WhosthatError
 from whosthat.imaging.decode import read_still
 from whosthat.imaging.silhouette import silhouette_of
-from whosthat.system import core_count
+from whosthat.system import worker_count
 from whosthat.vlm.space import shown
 from whosthat.workspace import Workspace
 
@@ -79,7 +79,7 @@ class Gallery:
     def pixels(self, style: str, names: Iterable[str], image_size: int) -> np.ndarray:
         files = [self._raw.item(self._rows[style][name]).tobytes() for name in names]
         draw = _outline if style == SILHOUETTE else shown
-        with ThreadPoolExecutor(min(core_count(), 8)) as pool:  # an SVG file takes 15 ms
+        with ThreadPoolExecutor(worker_count()) as pool:  # an SVG file takes 15 ms
             return np.stack([*pool.map(draw, files, repeat(image_size))])
 
 
