@@ -11,9 +11,10 @@ import pytest
 from support.project import stages_run
 from support.servers import browser_page
 
+from whosthat.config.params import load_params
 from whosthat.config.results import BenchmarkSettings
 from whosthat.data.dataset import Dataset
-from whosthat.deploy.benchmark import int8_verdict
+from whosthat.deploy.benchmark import benchmark, int8_verdict
 from whosthat.records import read_record
 
 TIERS = ["moderate", "hard", "nightmare"]
@@ -111,17 +112,28 @@ def test_latency_is_measured_for_both_runtimes_and_batch_sizes(finished, model):
 
 
 @pytest.mark.parametrize(
-    ("speedup", "score", "loss", "verdict"),
+    ("speedup", "score", "is_accurate", "verdict"),
     [
-        (2, 0.9, 0.004, "kept"),
-        (2, 0.9, 0.005, "less accurate"),
-        (1, 0.9, -0.01, "not faster"),
-        (2, 0.002, 0, "too weak a model to judge"),
+        (2, 0.9, True, "kept"),
+        (2, 0.9, False, "less accurate"),
+        (1, 0.9, True, "not faster"),
+        (2, 0.002, True, "too weak a model to judge"),
     ],
 )
-def test_int8_must_be_both_faster_and_accurate(speedup, score, loss, verdict):
+def test_int8_must_be_both_faster_and_accurate(speedup, score, is_accurate, verdict):
     limits = BenchmarkSettings(batches=[1], seconds=1, int8_max_loss=0.005, int8_min_speedup=1.1)
-    assert int8_verdict(speedup, score, loss, limits) == verdict
+    assert int8_verdict(speedup, score, is_accurate, limits) == verdict
+
+
+def test_the_benchmark_does_not_contradict_the_release_about_8_bit_weights(project):
+    summary = json.loads((path := project / "results/release.json").read_text())
+    summary["holdout"]["int8"] = {"loss": 0.123, "kept": True}  # far above the benchmark's limit
+    path.write_text(json.dumps(summary))
+    benchmark(project.workspace, load_params(project.workspace.params))
+    verdicts = pd.read_csv(project / "results/int8.csv", index_col="run")
+    winner = verdicts.loc[summary["holdout"]["run"]]
+    assert winner["validation_loss"] == 0.123 and winner["verdict"] != "less accurate"
+    assert list(verdicts["validation_loss"]).count(0.123) == 1
 
 
 def test_the_report_needs_nothing_outside_itself(finished):

@@ -35,7 +35,7 @@ class BenchmarkSettings(Section):
     seconds: float = Field(gt=0)
     int8_max_loss: Share
     int8_min_speedup: float = Field(ge=1)
-    images: PositiveInt | None = None  # of each set, on which accuracy is compared
+    images: PositiveInt | None = None  # of the test, on which the runtimes are compared
 
 
 class ReportSettings(Section):

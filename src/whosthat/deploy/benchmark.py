@@ -83,12 +83,22 @@ def _sample(rows: np.ndarray, most: int | None) -> np.ndarray:
     return np.random.default_rng(0).choice(rows, most, replace=False)
 
 
-def int8_verdict(speedup: float, score: float, loss: float, settings: BenchmarkSettings) -> str:
+def int8_verdict(
+    speedup: float, score: float, is_accurate: bool, settings: BenchmarkSettings
+) -> str:
     if speedup < settings.int8_min_speedup:
         return "not faster"
     if score < settings.int8_max_loss:  # even a ruined copy would pass
         return "too weak a model to judge"
-    return KEPT if loss < settings.int8_max_loss else "less accurate"
+    return KEPT if is_accurate else "less accurate"
+
+
+def _int8_accuracy(predict: Predictor, run: Run, most_loss: float) -> dict[str, Any]:
+    """On whole validation sets: in a sample, one image would weigh more than `most_loss`."""
+    before = honest_scores(run.record.validation)
+    sets = run.dataset.sets("validation", list(before))
+    loss = max(before[name] - _score(predict, run.dataset, rows) for name, rows in sets.items())
+    return {"loss": loss, "kept": loss < most_loss}
 
 
 @torch.inference_mode()
@@ -97,6 +107,7 @@ def _measure(
     files: dict[tuple[str, str], Path],
     run: Run,
     settings: BenchmarkSettings,
+    judged: Mapping[str, Any] | None,
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
     record, dataset, tests = run.record, run.dataset, run.dataset.sets("test")
     test = _sample(tests.get(dataset.main_test, next(iter(tests.values()))), settings.images)
@@ -105,12 +116,9 @@ def _measure(
         for batch in settings.batches
     }
     speedup = min(timing[ONNX]["p50_ms"] / timing[INT8]["p50_ms"] for timing in timings.values())
-    honest, losses = honest_scores(record.validation), []
-    for part, whole in dataset.sets("validation", list(honest)).items():
-        rows = _sample(whole, settings.images)
-        before = honest[part] if rows is whole else _score(predictors[ONNX], dataset, rows)
-        losses.append(before - _score(predictors[INT8], dataset, rows))
-    verdict = int8_verdict(speedup, max(honest.values()), max(losses), settings)
+    judged = judged or _int8_accuracy(predictors[INT8], run, settings.int8_max_loss)
+    score = max(honest_scores(record.validation).values())
+    verdict = int8_verdict(speedup, score, judged["kept"], settings)
 
     table = []
     for variant in [TORCH, ONNX, INT8] if verdict == KEPT else [TORCH, ONNX]:
@@ -122,27 +130,33 @@ def _measure(
         for batch, timing in timings.items():
             load = {"batch": batch, "threads": torch.get_num_threads()}
             table.append(name | load | timing[variant] | quality)
-    int8 = {"speedup": round(speedup, 2), "validation_loss": max(losses), "verdict": verdict}
+    int8 = {"speedup": round(speedup, 2), "validation_loss": judged["loss"], "verdict": verdict}
     return table, {"model": record.recipe.model, "run": record.name, **int8}
 
 
 def compare_runtimes(
-    workspace: Workspace, name: str, folder: Path, settings: BenchmarkSettings, tolerance: float
+    workspace: Workspace, name: str, folder: Path, params: Task, judged: Mapping[str, Any] | None
 ) -> tuple[list[dict[str, Any]], dict[str, Any]]:
-    """Rows of `latency.csv`, and whether int8 earned its place. Exports into `folder`."""
+    """Rows of `latency.csv`, and whether int8 earned its place. Exports into `folder`.
+
+    `judged` is what `release` found of the run's 8-bit weights, if it tried them.
+    """
+    assert params.benchmark
     run = Run.load(workspace, workspace.run(name))
     files = {
         TORCH: workspace.run(name) / CHECKPOINT,
         ONNX: folder / f"{name}.onnx",
         INT8: folder / f"{name}.int8.onnx",
     }
-    RunFiles(workspace, run, tolerance, files[ONNX]).write_int8(files[INT8])
+    exports = RunFiles(workspace, run, params.release.tolerance, files[ONNX])
+    exports.write_float32()
+    exports.write_int8(files[INT8])
     predictors: dict[tuple[str, str], Predictor] = {
         TORCH: lambda inputs: run.model(torch.from_numpy(inputs)).numpy(),
         ONNX: OnnxModel(files[ONNX], torch.get_num_threads()).logits,
         INT8: OnnxModel(files[INT8], torch.get_num_threads()).logits,
     }
-    table, int8 = _measure(predictors, files, run, settings)
+    table, int8 = _measure(predictors, files, run, params.benchmark, judged)
     if int8["verdict"] != KEPT:
         files[INT8].unlink()
     return table, int8
@@ -150,19 +164,18 @@ def compare_runtimes(
 
 def benchmark(workspace: Workspace, params: Task) -> None:
     """Time the best run of each network under PyTorch and ONNX Runtime."""
-    assert params.benchmark
     choose_device("cpu")  # both runtimes are timed there
     latency, verdicts = [], []
     ranking = pd.DataFrame(read_json(workspace.result("selection.json"))["ranking"])
     best = ranking[~ranking["model"].isin(TEMPLATE_MODELS)].drop_duplicates("model")
+    released = read_json(workspace.result("release.json")).values()
+    judged = {file["run"]: file["int8"] for file in released if "int8" in file}
     outputs = workspace.model("benchmark"), *map(workspace.result, ["latency.csv", "int8.csv"])
     with atomic_write(*outputs) as (folder, latency_file, verdict_file):
         folder.mkdir()
         for name in best["run"]:
             print(f"Timing {name}", flush=True)
-            rows, verdict = compare_runtimes(
-                workspace, name, folder, params.benchmark, params.release.tolerance
-            )
+            rows, verdict = compare_runtimes(workspace, name, folder, params, judged.get(name))
             latency += rows
             verdicts.append(verdict)
         write_index(folder, "bundle")  # so that the next run knows which files are its own

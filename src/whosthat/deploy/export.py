@@ -135,9 +135,9 @@ def require_agreement(
 ) -> dict[str, Any]:
     """Compare logits on validation images of every tier, in batches of several sizes."""
     rows = np.flatnonzero(dataset.images["split"] == "validation")
-    count = 4 + dataset.batch // 2
+    count = 9 + dataset.batch
     rows = np.random.default_rng(0).choice(rows, count, len(rows) < count)
-    batches = np.split(dataset.inputs(rows), [1, 4])
+    batches = np.split(dataset.inputs(rows), [1, 9])
     runtime = OnnxModel(exported)
     expected = np.concatenate([logits_of(model, batch) for batch in batches])
     found = np.concatenate([runtime.logits(batch) for batch in batches])

@@ -30,6 +30,7 @@ class _Export:
     """A run as a float32 file, and the images that its weights never saw."""
 
     files: RunFiles
+    agreement: dict[str, Any]
     rows: np.ndarray
     logits: np.ndarray
 
@@ -53,7 +54,7 @@ class _Export:
         write_card(target, rejection | {"offered": settings.offered})
         lowest = min(rejection["sure_above"])
         fitted = {"calibration_images": len(self.rows), "lowest_threshold": lowest}
-        facts = {"run": record.name, "record": record.digest, "agreement": self.files.agreement}
+        facts = {"run": record.name, "record": record.digest, "agreement": self.agreement}
         return {"sha256": sha256_of(target)} | facts | int8 | fitted
 
 
@@ -72,7 +73,8 @@ def _export(workspace: Workspace, folder: Path, file: Path, tolerance: float) ->
         batches = logit_batches(Classifier(ready.model.encoder, head), ready.dataset, rows)
         logits = np.concatenate([*batches])
     run = replace(run, model=Classifier(run.model.encoder, head).cpu().eval())
-    return _Export(RunFiles(workspace, run, tolerance, file), rows, logits)
+    files = RunFiles(workspace, run, tolerance, file)
+    return _Export(files, files.write_float32(), rows, logits)
 
 
 def release(workspace: Workspace, params: Task) -> None:

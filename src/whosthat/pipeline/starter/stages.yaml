@@ -188,6 +188,7 @@ stages:
       - .fingerprints/benchmark
       - models/runs
       - results/selection.json
+      - results/release.json
       - data/silhouettes
       - data/noise
       - data/split
@@ -450,6 +451,7 @@ stages:
       - .fingerprints/benchmark
       - models/colour/runs
       - ${colour_results}/selection.json
+      - ${colour_results}/release.json
       - data/colour/pictures
       - data/colour/split
     params: [colour.benchmark, colour.release]
