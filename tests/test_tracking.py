@@ -47,6 +47,11 @@ def test_a_run_has_its_parameters_curves_scores_checkpoint_commit_and_digest(fin
     assert worst["id"].item() in (artifacts / "mistakes.html").read_text()
 
 
+def test_a_run_without_epochs_has_a_duration_too(own):
+    (run,) = own.runs("dinov2", experiment="project")
+    assert run.info.status == "FINISHED" and run.info.end_time > run.info.start_time
+
+
 def test_the_link_answers_at_once_and_shows_the_best_run_first(project):
     server = project.start("whosthat", "ui", "--port", str(free_port()))
     try:

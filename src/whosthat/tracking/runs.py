@@ -119,11 +119,13 @@ def log_metrics(store: Store, run_id: str, values: dict[str, float]) -> None:
 
 def log_history(store: Store, run_id: str, history: History) -> None:
     """Only the curves that people choose by: the Compare page shows six metrics at a time."""
+    new = list[Metric]()
     for key in history[0] if history else []:
         if key == "train/loss" or key.endswith("/macro_top1"):
             logged = {point.step for point in store.client.get_metric_history(run_id, key)}
-            new = [_metric(key, e[key], e["epoch"]) for e in history if e["epoch"] not in logged]
-            store.client.log_batch(run_id, new)
+            new += [_metric(key, e[key], e["epoch"]) for e in history if e["epoch"] not in logged]
+    if new:
+        store.client.log_batch(run_id, new)
 
 
 def log_table(store: Store, run_id: str, name: str, table: pd.DataFrame) -> None:

@@ -154,6 +154,8 @@ def train_run(
 ) -> None:
     recipe, (model, card) = job.recipe, initial_model(job, workspace)
     learner, examples = model, _examples(job, in_precision(model.encoder, recipe))
+    if job.hardware.leads and not recipe.has_epochs:  # else the trainer does, once it has resumed
+        listener([])
     if recipe.frozen:
         job, learner, examples = _behind_cache(job, model, workspace.features)
     if not job.continues:
