@@ -22,6 +22,14 @@ pytest_plugins = ["support.finished"]
 SPECIES = 12
 
 
+@pytest.fixture(autouse=True)
+def seeded():
+    """Else a test's random tensors would depend on which tests its worker ran before."""
+    import torch
+
+    torch.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def once(tmp_path_factory, worker_id):
     """Builds a folder a single time for all workers."""

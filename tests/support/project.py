@@ -23,6 +23,7 @@ COPIED = [".dvc/config", ".dvc/.gitignore", ".dvcignore", ".gitignore", "constra
 COPIED += [".gitattributes", ".dvc/plots/by_run.json", "data/species.csv"]
 # MLflow keeps quiet when it sees a test run or CI, which would hide a missing opt-out.
 NOT_INHERITED = ("MLFLOW_", "DVC_", "AWS_", "PYTEST_", "GIT_DIR", "CI", "GITHUB_ACTIONS", *OPT_OUTS)
+NOT_INHERITED += ("PYTHONDONTWRITEBYTECODE",)  # hundreds of processes would each compile the source
 
 
 def small_params(package):

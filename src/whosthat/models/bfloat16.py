@@ -62,6 +62,10 @@ class _QuickKernels(TorchFunctionMode):
         return function(*given, **options)
 
 
+def suits(device: torch.device) -> bool:
+    return device.type == "cpu" and has_bfloat16(device)
+
+
 def quick_kernels(device: torch.device) -> AbstractContextManager[Any]:
     """For passes in bfloat16, without gradients. Keep it, since it holds the packed weights."""
-    return _QuickKernels() if device.type == "cpu" and has_bfloat16(device) else nullcontext()
+    return _QuickKernels() if suits(device) else nullcontext()

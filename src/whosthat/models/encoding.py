@@ -13,7 +13,6 @@ from whosthat.cache import FeatureCache, content_key
 from whosthat.config.training import Recipe, is_backbone
 from whosthat.data.dataset import Dataset
 from whosthat.fingerprint import fingerprint
-from whosthat.hardware import has_bfloat16
 from whosthat.imaging import preprocess
 from whosthat.models import backbone, bfloat16
 
@@ -39,9 +38,8 @@ class InBfloat16(nn.Module):
 
 def in_precision(encoder: nn.Module, recipe: Recipe) -> nn.Module:
     """The encoder as it predicts. Our own networks are too small to gain from bfloat16."""
-    device = device_of(encoder)
-    suits = recipe.cpu_bfloat16 and is_backbone(recipe.model) and device.type == "cpu"
-    return InBfloat16(encoder) if suits and has_bfloat16(device) else encoder
+    is_wanted = recipe.cpu_bfloat16 and is_backbone(recipe.model)
+    return InBfloat16(encoder) if is_wanted and bfloat16.suits(device_of(encoder)) else encoder
 
 
 class CachedEncoder:

@@ -1,4 +1,4 @@
-"""Stages as forks of one process that has imported the libraries, which each would take 5 s for.
+"""Stages as forks of one process that has imported the libraries, which each would take 4 s for.
 
 A stage is still a process of its own, and gives the same bytes as under a bare `dvc repro`.
 """

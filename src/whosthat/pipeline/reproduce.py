@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -71,6 +72,13 @@ def _withdraw_if_never_run(study: Workspace) -> None:
         lock.unlink(missing_ok=True)
 
 
+def _command_to_try(default: Workspace) -> list[str]:
+    if (drawing := default.root / "docs" / "drawing.svg").exists():
+        return ["identify", os.path.relpath(drawing)]
+    has_web_extra = find_spec("rapidfuzz")
+    return ["serve"] if has_web_extra else ["identify", "IMAGE"]
+
+
 def reproduce(default: Workspace, study: str | None) -> None:
     workspace = default if study is None else prepare_study(default, study)
     if mirror := os.environ.get(MIRROR):  # the stages run in another folder
@@ -116,9 +124,7 @@ def reproduce(default: Workspace, study: str | None) -> None:
         program = (
             "whosthat" if shutil.which("whosthat") == sys.argv[0] else os.path.relpath(sys.argv[0])
         )
-        drawing = default.root / "docs" / "drawing.svg"
-        command = ["identify", os.path.relpath(drawing)] if drawing.exists() else ["serve"]
-        print(f"\nTry:    {shlex.join([program, *command])}")
+        print(f"\nTry:    {shlex.join([program, *_command_to_try(default)])}")
     else:
         folder = os.path.relpath(workspace.root)
         print(
