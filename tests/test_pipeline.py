@@ -104,6 +104,7 @@ def test_latency_is_measured_for_both_runtimes_and_batch_sizes(finished, model):
         (runtime, batch) for runtime in ("onnxruntime", "torch") for batch in (1, 16)
     ]
     assert full["top1"].nunique() == 1
+    assert full["megabytes"].min() == pytest.approx(full["megabytes"].max(), rel=0.05)
     kept = (
         pd.read_csv(finished / "results/int8.csv").set_index("model").at[model, "verdict"] == "kept"
     )

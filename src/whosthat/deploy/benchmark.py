@@ -20,7 +20,7 @@ from whosthat.deploy.predictor import OnnxModel
 from whosthat.hardware import choose_device
 from whosthat.metrics import macro_accuracy
 from whosthat.models.inference import Predictor, Run, top_guesses
-from whosthat.records import CHECKPOINT, honest_scores
+from whosthat.records import honest_scores
 from whosthat.storage import (
     atomic_write,
     read_json,
@@ -104,7 +104,7 @@ def _int8_accuracy(predict: Predictor, run: Run, most_loss: float) -> dict[str, 
 @torch.inference_mode()
 def _measure(
     predictors: dict[tuple[str, str], Predictor],
-    files: dict[tuple[str, str], Path],
+    sizes: dict[tuple[str, str], int],
     run: Run,
     settings: BenchmarkSettings,
     judged: Mapping[str, Any] | None,
@@ -124,7 +124,7 @@ def _measure(
     for variant in [TORCH, ONNX, INT8] if verdict == KEPT else [TORCH, ONNX]:
         name = {"model": record.recipe.model, "runtime": variant[0], "precision": variant[1]}
         quality = {
-            "megabytes": round(files[variant].stat().st_size / 1e6, 2),
+            "megabytes": round(sizes[variant] / 1e6, 2),
             "top1": _hits(predictors[variant], dataset, test).mean(),
         }
         for batch, timing in timings.items():
@@ -143,11 +143,7 @@ def compare_runtimes(
     """
     assert params.benchmark
     run = Run.load(workspace, workspace.run(name))
-    files = {
-        TORCH: workspace.run(name) / CHECKPOINT,
-        ONNX: folder / f"{name}.onnx",
-        INT8: folder / f"{name}.int8.onnx",
-    }
+    files = {ONNX: folder / f"{name}.onnx", INT8: folder / f"{name}.int8.onnx"}
     exports = RunFiles(workspace, run, params.release.tolerance, files[ONNX])
     exports.write_float32()
     exports.write_int8(files[INT8])
@@ -156,7 +152,10 @@ def compare_runtimes(
         ONNX: OnnxModel(files[ONNX], torch.get_num_threads()).logits,
         INT8: OnnxModel(files[INT8], torch.get_num_threads()).logits,
     }
-    table, int8 = _measure(predictors, files, run, params.benchmark, judged)
+    sizes = {variant: file.stat().st_size for variant, file in files.items()}
+    # Not the checkpoint's size: that of a frozen run lacks the pretrained weights.
+    sizes[TORCH] = sum(tensor.nbytes for tensor in run.model.state_dict().values())
+    table, int8 = _measure(predictors, sizes, run, params.benchmark, judged)
     if int8["verdict"] != KEPT:
         files[INT8].unlink()
     return table, int8
