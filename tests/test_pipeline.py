@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import onnxruntime
@@ -14,7 +15,7 @@ from support.servers import browser_page
 from whosthat.config.params import load_params
 from whosthat.config.results import BenchmarkSettings
 from whosthat.data.dataset import Dataset
-from whosthat.deploy.benchmark import benchmark, int8_verdict
+from whosthat.deploy.benchmark import _int8_accuracy, benchmark, int8_verdict
 from whosthat.records import read_record
 
 TIERS = ["moderate", "hard", "nightmare"]
@@ -124,6 +125,14 @@ def test_latency_is_measured_for_both_runtimes_and_batch_sizes(finished, model):
 def test_int8_must_be_both_faster_and_accurate(speedup, score, is_accurate, verdict):
     limits = BenchmarkSettings(batches=[1], seconds=1, int8_max_loss=0.005, int8_min_speedup=1.1)
     assert int8_verdict(speedup, score, is_accurate, limits) == verdict
+
+
+@pytest.mark.parametrize(("loss", "kept"), [(0.004, True), (0.005, False), (-0.01, True)])
+def test_int8_must_lose_less_than_the_limit_on_its_worst_set(dataset, monkeypatch, loss, kept):
+    monkeypatch.setattr("whosthat.deploy.benchmark._score", lambda *_: 0)
+    record = SimpleNamespace(validation={"familiar-moderate": -1, "withheld-clean": loss})
+    run = SimpleNamespace(record=record, dataset=dataset)
+    assert _int8_accuracy(None, run, 0.005) == {"loss": loss, "kept": kept}
 
 
 def test_the_benchmark_does_not_contradict_the_release_about_8_bit_weights(project):

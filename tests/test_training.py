@@ -80,7 +80,9 @@ def test_a_scout_with_templates_is_refitted_and_benchmarked(job, prepared, setti
     refit, refit_card = load_checkpoint(tmp_path / "refit" / CHECKPOINT)
     outlines = len(dataset.originals) - len(dataset.calibration_rows)
     assert (refit_card, len(refit.head.matcher.owners)) == (card, outlines)
-    rows, _ = compare_runtimes(workspace, "run", tmp_path, settings_of, None)
+    release = settings_of.release.model_copy(update={"tolerance": 1e-3})
+    strict = settings_of.model_copy(update={"release": release})
+    rows, _ = compare_runtimes(workspace, "run", tmp_path, strict, None)
     assert len({row["top1"] for row in rows if row["precision"] == "fp32"}) == 1
 
 
